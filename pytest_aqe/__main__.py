@@ -1,0 +1,3 @@
+from pytest_aqe.cli import main
+
+main()

@@ -1,0 +1,173 @@
+"""The plain data that recording yields, the store keeps and deciding reads."""
+
+from collections.abc import Collection
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+
+class Kind(StrEnum):
+    """The kinds of input. An input is a kind and a key."""
+
+    LINES = "lines"  # some lines of a source file
+    BODY = "body"  # the lines that a module's import ran outside functions; for coverage only
+    USES = "uses"  # a module that pytest loaded for the test: its file or a conftest
+    SCRIPT = "script"  # a source file whose top level ran as part of the work itself
+    IMPORT = "import"  # a module imported by a name computed at run time
+    WORD = "word"  # an identifier in code that is not traced, such as a doctest
+    FILE = "file"  # the content of a file
+    EXISTS = "exists"  # whether a path is a file, a folder or absent
+    FOLDER = "folder"  # the names in a folder
+    GLOB = "glob"  # the content of all files that match a declared pattern
+    ENV = "env"  # one environment variable, or "*" for all
+    PACKAGE = "package"  # a third-party top-level module
+    DISTRIBUTION = "distribution"  # an installed distribution's metadata, or "*" for all
+    STATE = "state"  # the name of something in memory that tests share and change
+    UNSEEN = "unseen"  # something that cannot be fingerprinted; the key says what
+
+
+Input = tuple[str, str]
+# These have a fingerprint in each snapshot. The others are judged by analysis.
+FINGERPRINTED = frozenset((Kind.FILE, Kind.EXISTS, Kind.FOLDER, Kind.GLOB, Kind.ENV))
+# The fingerprint of what changed while the tests ran. It matches nothing.
+UNKNOWN = "?"
+
+WORKING_FOLDER: Input = (Kind.STATE, "the working directory")
+SERVICE: Input = (Kind.STATE, "a local service or database")
+SUBCLASSES: Input = (Kind.STATE, "__subclasses__")
+
+
+class Effect(StrEnum):
+    """How a test left shared state changed."""
+
+    FILL = "fill"  # it filled a cache, which any reader would have done for itself
+    SET = "set"  # it changed a value
+    WEAK = "weak"  # it ran something that may change state, perhaps only for a while
+
+
+class Write(NamedTuple):
+    """What one test or import left changed in one piece of shared state."""
+
+    effect: str
+    readers: list[Input]
+    """A test with one of these inputs can see the change."""
+    facts: dict[str, str]
+    """A hash of each new value, by a hash of its place."""
+    memos: list[str]
+    """A SET is only a FILL if the project's code uses all of these names as memos."""
+
+
+Writes = dict[str, Write]
+
+
+def writes_from_json(data: dict[str, Any]) -> Writes:
+    return {
+        cell: Write(effect, [(kind, key) for kind, key in readers], facts, memos)
+        for cell, (effect, readers, facts, memos) in data.items()
+    }
+
+
+class Slice(NamedTuple):
+    """What ran of one version of one source file, as sets of bits."""
+
+    lines: int
+    arcs: int
+    """Positions in that version's table of arcs."""
+    is_body: bool = False
+    unsure: int = 0
+    """Lines that may have run: they shared a line with others when they were recorded."""
+
+
+Arc = tuple[int, int]
+
+
+class Module(NamedTuple):
+    """The evidence of a module's import."""
+
+    name: str
+    inputs: list[int]
+    writes: Writes
+    traced: bool
+    """False for a compiled extension, and for a module loaded before recording began."""
+
+
+class Snapshot(NamedTuple):
+    """The state of the world that a piece of evidence holds for."""
+
+    sources: dict[str, str]
+    values: dict[int, str]
+    modules: dict[str, Module]
+    session: list[int]
+    """The inputs of all that ran outside tests and collection, which every test inherits."""
+    plugins: list[str]
+    """The project's modules that pytest registered, such as conftest files."""
+    settings: dict[str, str]
+    distributions: dict[str, str]
+    package_users: dict[str, list[str]]
+    """For each third-party package, those that were seen to import it."""
+    roots: list[str]
+    """The project's folders on the import path."""
+    importable: dict[str, list[str]]
+    """The module names in each of the project's folders that imports search."""
+    data: dict[str, str]
+    """The project's data files, kept only where native code could open them unseen."""
+
+
+class Evidence(NamedTuple):
+    """A finished pass, skip or expected failure of a test, or the collection of a path."""
+
+    row: int
+    snapshot: int
+    inputs: Collection[int]
+    detail: str
+    """For a test, a hash of its fixtures, marks and parameters. For a path, what it holds."""
+
+
+class Cause(NamedTuple):
+    """Why a test is owed."""
+
+    kind: str
+    text: str
+    path: str = ""
+    line: int = 0
+
+    def __str__(self) -> str:
+        place = f"{self.path}:{self.line}" if self.line else self.path
+        return self.text.replace("{}", place, 1)
+
+
+class History(NamedTuple):
+    """What is known of a test apart from its evidence."""
+
+    outcome: str
+    seconds: float
+    failure_rate: float
+    """Decayed, so that recent runs count most."""
+    pending: list[str]
+    """Shared state that makes it owed until it next passes, then the tests that changed it."""
+    needs: list[str]
+    """Tests that must run before it, or "*" for all that pytest would run first."""
+    doubt: str
+    """Is "unexplained" or "miss" after it failed although it was fresh."""
+
+
+class Sharer(NamedTuple):
+    """A test, a wide fixture or an import that left shared state changed."""
+
+    at: str
+    """The test during which it did so. Empty for an import, which comes before all tests."""
+    writes: Writes
+
+
+def path_of(nodeid: str) -> str:
+    return nodeid.partition("::")[0]
+
+
+PASSING = frozenset(("passed", "skipped", "xfailed", "xpassed"))
+FAILING = frozenset(("failed", "error"))
+UNFINISHED = "unfinished"
+ALL_EARLIER = "*"
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether the path is the folder, or lies in it."""
+    return folder == "." or path == folder or path.startswith(folder + "/")

@@ -1,0 +1,27 @@
+"""What every check yields. SARIF and the other reports are written once, over this type."""
+
+from hashlib import sha256
+from typing import Literal, NamedTuple
+
+Level = Literal["error", "warning", "note"]
+
+
+class Rule(NamedTuple):
+    id: str
+    title: str
+    help: str
+
+
+class Finding(NamedTuple):
+    rule: Rule
+    level: Level
+    message: str
+    path: str
+    """Relative to pytest's rootdir, with forward slashes."""
+    line: int
+    subject: str
+    """What the finding is about, such as a test id. It stays the same when lines move."""
+
+    @property
+    def fingerprint(self) -> str:
+        return sha256(f"{self.rule.id}\0{self.subject}".encode(errors="replace")).hexdigest()[:32]

@@ -1,0 +1,56 @@
+"""Hashes of the things that tests read."""
+
+import os
+import stat
+from collections.abc import Iterable, Mapping
+from hashlib import blake2b
+
+from pytest_aqe import masking
+from pytest_aqe.places import CACHES
+
+ABSENT = "absent"
+# These differ from one shell or CI job to the next, and say nothing about the code.
+_VOLATILE = (
+    "PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_AQE_", "PYTEST_VERSION", "COV_CORE_",
+)  # fmt: skip
+_SHELL = frozenset(("_", "OLDPWD", "PWD", "SHLVL", "TERM_SESSION_ID", "TMUX_PANE", "WINDOWID"))
+# Bound now, because tests patch the os module and fake the file system.
+_REAL = {"stat": os.stat, "listdir": os.listdir}
+
+
+def of_bytes(data: bytes) -> str:
+    return blake2b(data, digest_size=10).hexdigest()
+
+
+def of_text(text: str) -> str:
+    return of_bytes(text.encode(errors="backslashreplace"))
+
+
+def of_existence(path: str) -> str:
+    try:
+        mode = _REAL["stat"](path).st_mode  # type: ignore[operator]
+    except (OSError, ValueError):
+        return ABSENT
+    return "folder" if stat.S_ISDIR(mode) else "program" if mode & stat.S_IXUSR else "file"
+
+
+def of_folder(path: str) -> str:
+    try:
+        names: Iterable[str] = _REAL["listdir"](path)  # type: ignore[operator]
+    except (OSError, ValueError):
+        return ABSENT
+    return of_text("\0".join(sorted(set(names) - CACHES)))
+
+
+def is_volatile(variable: str) -> bool:
+    return variable.startswith(_VOLATILE)
+
+
+def of_variable(name: str, environment: Mapping[str, str]) -> str:
+    """A weak secret can be guessed from its hash, so only its presence counts."""
+    if name == "*":
+        names = sorted(n for n in environment if n not in _SHELL and not is_volatile(n))
+        return of_text("\0".join(n + of_variable(n, environment) for n in names if n != "*"))
+    if (value := environment.get(name)) is None:
+        return ABSENT
+    return "set" if masking.is_secret(name) else of_text(masking.without_passwords(value))

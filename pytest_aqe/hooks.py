@@ -1,0 +1,41 @@
+"""The extension points. Built-in checks and report formats use them as a third party's do.
+
+A plugin is a module named under the `pytest_aqe` entry point group, whose functions are marked
+with `hookimpl`. An implementation may take fewer arguments than its specification.
+"""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from pytest_aqe.findings import Finding
+
+hookspec = pluggy.HookspecMarker("pytest_aqe")
+hookimpl = pluggy.HookimplMarker("pytest_aqe")
+
+
+class Specs:
+    @hookspec
+    def aqe_findings(self, report: Mapping[str, Any]) -> Iterable[Finding]:
+        """Return findings about a finished run, given the content of its report.json."""
+        raise NotImplementedError
+
+    @hookspec
+    def aqe_write_report(
+        self, report: Mapping[str, Any], findings: list[Finding], root: Path, folder: Path
+    ) -> None:
+        """Write a report on a finished run into `folder`. `root` is pytest's rootdir."""
+
+
+def manager(built_in: Iterable[ModuleType], third_party: bool = True) -> pluggy.PluginManager:
+    plugins = pluggy.PluginManager("pytest_aqe")
+    plugins.add_hookspecs(Specs)
+    for module in built_in:
+        plugins.register(module)
+    if third_party:
+        plugins.load_setuptools_entrypoints("pytest_aqe")
+    plugins.check_pending()
+    return plugins

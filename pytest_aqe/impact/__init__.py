@@ -1,0 +1,1 @@
+"""Decides which tests are owed. Plain functions over plain data, with no pytest objects."""

@@ -1,0 +1,226 @@
+"""After a run: finds the tests that would have met other shared state in a full run."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from pytest_aqe.evidence import SUBCLASSES, UNKNOWN, Effect, Input, Kind, Sharer, Write, Writes
+from pytest_aqe.impact.commit import Commit
+from pytest_aqe.impact.graph import Graph
+from pytest_aqe.impact.layout import Position
+from pytest_aqe.impact.sharing import IMPORT, Sharing, import_sharers
+from pytest_aqe.record.recording import Recording
+
+Place = tuple[str, str]
+
+
+class Aftermath:
+    def __init__(self, commit: Commit, passed: set[str], gone: list[str]) -> None:
+        self._commit, self._plan, self._passed = commit, commit.plan, passed
+        self._layout = commit.layout
+        self._before = commit.ledger.sharers(with_fills=True)
+        if (latest := self._plan.changes.get(self._plan.latest or 0)) is not None:
+            self._before |= import_sharers(latest.snapshot)
+        self.sharers = self._updated(gone)
+        """Those whose writes differ from the stored ones."""
+        self._ranks = {n: each.rank for r in commit.recordings for n, each in r.tests.items()}
+        self._sharing = Sharing(
+            self._before | self.sharers | import_sharers(commit.snapshot), self._layout
+        )
+        self.pending: dict[str, list[str]] = {}
+        """The tests that are owed after all, each with the state at issue and its writers."""
+        self.disturbers: set[str] = set()
+        self._gone = set(gone)
+
+    def _updated(self, gone: list[str]) -> dict[str, Sharer]:
+        lost = set(gone)
+        updated = {name: Sharer("", {}) for name, each in self._before.items() if each.at in lost}
+        for recording in self._commit.recordings:
+            for name, (at, writes) in recording.sharers.items():
+                before = self._before.get(name)
+                if before and at not in self._passed:
+                    writes = before.writes | writes  # its old evidence stays, so these do too
+                if writes or before:
+                    updated[name] = Sharer(at, writes)
+        return updated
+
+    def find(self, skipped_files: bool) -> None:
+        plan = self._plan
+        if plan.latest is None:
+            return  # a first run is a full one, in pytest's own order
+        for recording in self._commit.recordings:
+            self._compare(recording)
+            if skipped_files or len(self._ranks) < len(self._commit.tests):
+                self._check_prerequisites(recording, skipped_files)
+        for name, (at, writes) in self._before.items():
+            is_left_out = name in plan.owed and name not in plan.holding and not plan.is_wanted(at)
+            if at in self._gone or (is_left_out and name not in self._ranks):
+                for cell, write in writes.items():
+                    # One that is only filtered out still has its turn, and is compared then.
+                    if write.effect == Effect.FILL or at in self._gone:
+                        self._disturb("", at, cell, write, None, only_wanted=at not in self._gone)
+
+    def _may_differ(self, name: str) -> bool:
+        plan = self._plan
+        if name.startswith(IMPORT):
+            path, latest = name.removeprefix(IMPORT), plan.changes.get(plan.latest or 0)
+            if latest is None or path not in latest.snapshot.modules:
+                return True
+            return path in latest.marks.touched or path in latest.marks.spoilt
+        at = self._sharing.sharers[name].at
+        if plan.request.only is not None:
+            return at in self._only
+        return at not in plan.holding or bool(plan.history[at].pending)
+
+    @cached_property
+    def _only(self) -> set[str]:
+        return set(self._plan.request.only or ())
+
+    def _compare(self, recording: Recording) -> None:
+        """Replay the process's writes beside the stored ones."""
+        actual: dict[Place, str] = {}
+        imports = {
+            IMPORT + path: Sharer("", each.writes) for path, each in recording.modules.items()
+        }
+        for name, (at, writes) in (imports | recording.sharers).items():
+            for cell, write in writes.items():
+                actual.update(((cell, place), value) for place, value in write.facts.items())
+            former = self._before[name].writes if name in self._before else {}
+            if not (writes or former) or (
+                name in self._sharing.sharers and not self._may_differ(name)
+            ):
+                continue
+            for cell, write in (former | writes).items():
+                if self._differs(name, at, cell, former, writes, actual):
+                    self._disturb(name, at, cell, write, recording)
+
+    def _differs(
+        self, name: str, at: str, cell: str, former: Writes, now: Writes, actual: dict[Place, str]
+    ) -> bool:
+        old, new = (each[cell].facts if cell in each else {} for each in (former, now))
+        effect = (now.get(cell) or former[cell]).effect
+        if effect == Effect.WEAK:
+            if name in self._plan.history or name in self._before:
+                return old != new or UNKNOWN in new.values()
+            return any(value not in self._values(cell, place) for place, value in new.items())
+        for place, value in old.items():
+            if place not in new and (value == UNKNOWN or actual.get((cell, place)) != value):
+                return True
+        for place, value in new.items():
+            if effect == Effect.FILL:
+                # If nobody filled this place before, then nobody has relied on it.
+                known = self._values(cell, place)
+                if known and (value == UNKNOWN or value not in known):
+                    return True
+            elif value == UNKNOWN or value != self._expected(cell, place, at, old):
+                return True
+        return False
+
+    @cached_property
+    def _stored(self) -> dict[Place, list[tuple[Position, str]]]:
+        stored = defaultdict(list)
+        for at, writes in self._before.values():
+            position = self._layout.position(at)
+            for cell, write in writes.items():
+                for place, value in write.facts.items():
+                    stored[cell, place].append((position, value))
+        return stored
+
+    def _values(self, cell: str, place: str) -> set[str]:
+        return {value for _, value in self._stored.get((cell, place), ())}
+
+    def _expected(self, cell: str, place: str, at: str, own: dict[str, str]) -> str | None:
+        """What later tests found there when their evidence was recorded."""
+        if place in own:
+            return own[place]
+        position = self._layout.position(at)
+        earlier = [each for each in self._stored.get((cell, place), ()) if each[0] <= position]
+        return max(earlier)[1] if earlier else None
+
+    def _disturb(
+        self,
+        name: str,
+        at: str,
+        cell: str,
+        write: Write,
+        recording: Recording | None,
+        only_wanted: bool = False,
+    ) -> None:
+        position = self._layout.position(at)
+        own_order = all(each.in_own_order for each in self._commit.recordings)
+        for reader in self._readers(write):
+            if reader == at or (only_wanted and not self._plan.is_wanted(reader)):
+                continue
+            if reader in self._ranks:
+                # It saw the change, unless we moved it ahead of the writer.
+                if not (recording and self._was_moved_ahead(reader, at, recording)):
+                    continue
+            elif write.effect != Effect.FILL and own_order:
+                if self._layout.position(reader) < position:
+                    continue
+            if not self._sharing.is_indifferent(reader, cell, write.effect):
+                self.disturbers.add(name)
+                writers = self.pending.setdefault(reader, [cell])
+                if name and (at or name) not in writers:
+                    writers.append(at or name)
+
+    def _was_moved_ahead(self, reader: str, writer: str, recording: Recording) -> bool:
+        turns = self._turns
+        if reader not in recording.tests or writer not in recording.tests:
+            return False
+        return self._ranks[reader] > self._ranks[writer] and turns[reader] < turns[writer]
+
+    @cached_property
+    def _turns(self) -> dict[str, int]:
+        return {n: turn for r in self._commit.recordings for turn, n in enumerate(r.tests)}
+
+    def _readers(self, write: Write) -> Iterable[str]:
+        inputs = self._commit.ledger.inputs
+        numbers = {inputs[each] for each in write.readers if each in inputs}
+        for each in write.readers if write.effect != Effect.FILL else ():
+            # Tests note the shared state that they mention only once it is known to be shared.
+            if each[0] == Kind.STATE:
+                numbers.update(self._slices_that_mention(each[1]))
+        return {nodeid for number in numbers for nodeid in self._users.get(number, ())}
+
+    @cached_property
+    def _users(self) -> dict[int, list[str]]:
+        users = defaultdict(list)
+        for nodeid, inputs in self._commit.tests.items():
+            for number in inputs:
+                users[number].append(nodeid)
+        return users
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(self._commit.snapshot, self._commit.world)
+
+    def _slices_that_mention(self, name: str) -> list[int]:
+        commit, masks = self._commit, defaultdict[str, int](int)
+        for token in (name, "." + name):
+            for path, outline, index in self._graph.using(token):
+                masks[path] |= outline.units[index].lines
+        versions = commit.ledger.versions
+        return [
+            n
+            for path, mask in masks.items()
+            for n in versions.get(path, commit.sources[path]).hit_by(mask)
+        ]
+
+    def _check_prerequisites(self, recording: Recording, skipped_files: bool) -> None:
+        """A new or changed test may read state that the plan did not know it to read."""
+        named: dict[int, Input] = {n: each for each, n in self._commit.ledger.inputs.items()}
+        for nodeid, test in recording.tests.items():
+            if nodeid not in self._passed or nodeid in self._plan.fresh:
+                continue
+            inputs = {named[number] for number in named.keys() & test.inputs}
+            if skipped_files and SUBCLASSES in inputs:
+                self.pending.setdefault(nodeid, [SUBCLASSES[1]])
+            for writer in self._sharing.prerequisites(nodeid, inputs):
+                if writer.at:
+                    is_missed = writer.at not in self._ranks and self._plan.is_wanted(writer.at)
+                else:
+                    path = writer.name.removeprefix(IMPORT)
+                    is_missed = path not in recording.modules and self._plan.can_load(path)
+                if is_missed:
+                    self.pending.setdefault(nodeid, [writer.cell]).append(writer.at or writer.name)

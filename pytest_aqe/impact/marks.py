@@ -1,0 +1,82 @@
+"""The growing record of what a change can reach in one snapshot."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from pytest_aqe.evidence import Cause, Input, Kind, Snapshot
+from pytest_aqe.store.ledger import Ledger
+
+
+class Marks:
+    def __init__(self, snapshot: Snapshot, ledger: Ledger) -> None:
+        self.snapshot, self._ledger = snapshot, ledger
+        self.stale: dict[int, Cause] = {}
+        """Inputs that no longer hold for a test."""
+        self.stale_at_import: dict[int, Cause] = {}
+        """Those of them that also spoil the import of a module."""
+        self.everything: Cause | None = None
+        self.globals: dict[str, dict[str, Cause]] = defaultdict(dict)
+        """By file, the globals whose values may differ."""
+        self.methods: dict[str, dict[str, Cause]] = defaultdict(dict)
+        """By file, the methods of its classes, inherited ones too, whose headers may differ."""
+        self.touched: dict[str, Cause] = {}
+        """Modules whose import runs differently, and must be seen to succeed."""
+        self.spoilt: dict[str, Cause] = {}
+        """Modules whose import could have any effect on their users."""
+        self._lines: dict[tuple[str, Cause, bool], int] = defaultdict(int)
+
+    def lines(self, path: str, mask: int, cause: Cause, at_import: bool = True) -> None:
+        self._lines[path, cause, at_import] |= mask
+
+    def whole_runs(self, path: str, cause: Cause) -> None:
+        """Mark what ran the whole file as its own work, as a child process or runpy does."""
+        self.input((Kind.SCRIPT, path), cause)
+
+    def apply_lines(self) -> None:
+        """In bulk, since each pass reads all slices of a file."""
+        for (path, cause, at_import), mask in self._lines.items():
+            version = self._ledger.versions.get(path, self.snapshot.sources.get(path, ""))
+            self.numbers(version.hit_by(mask), cause, at_import)
+        self._lines.clear()
+
+    def numbers(self, numbers: Iterable[int], cause: Cause, at_import: bool = True) -> None:
+        for number in numbers:
+            self.stale.setdefault(number, cause)
+            if at_import:
+                self.stale_at_import.setdefault(number, cause)
+
+    def input(self, found: Input, cause: Cause, at_import: bool = True) -> None:
+        if (number := self._ledger.inputs.get(found)) is not None:
+            self.numbers([number], cause, at_import)
+
+    def imports_by_name(self, module: str, cause: Cause) -> None:
+        """All that imported the module, or one inside it, by a computed name."""
+        self.input((Kind.WORD, module.rpartition(".")[2]), cause)
+        for (kind, key), number in self._ledger.inputs.items():
+            if kind in (Kind.IMPORT, Kind.PACKAGE) and f"{key}.".startswith(module + "."):
+                self.numbers([number], cause)
+
+    def body(self, path: str) -> int:
+        """The lines outside functions that the module's import ran. All, if that is not known."""
+        module = self.snapshot.modules.get(path)
+        if module is None or not module.traced:
+            return -1
+        slices = self._ledger.versions.get(path, self.snapshot.sources[path]).slices
+        ran = (slices[number] for number in module.inputs if number in slices)
+        return next((each.lines | each.unsure for each in ran if each.is_body), -1)
+
+    def called_at_import(self, path: str, within: str) -> int:
+        """The lines of `within` that the import of `path` ran in functions."""
+        module, mask = self.snapshot.modules.get(path), 0
+        slices = self._ledger.versions.get(within, self.snapshot.sources.get(within, "")).slices
+        for number in module.inputs if module else ():
+            if number in slices and not slices[number].is_body:
+                mask |= slices[number].lines
+        return mask
+
+
+def first_cause(stale: dict[int, Cause], inputs: Iterable[int]) -> Cause | None:
+    """The most direct reason why evidence with these inputs no longer holds."""
+    if not stale or not (hit := stale.keys() & inputs):
+        return None
+    return min((stale[number] for number in hit), key=lambda cause: (cause.kind != "edit", cause))

@@ -1,0 +1,117 @@
+"""Stores a run: its evidence, then what it means for the history of each test."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pytest_aqe.evidence import FAILING, PASSING, History, path_of
+from pytest_aqe.fingerprints import ABSENT
+from pytest_aqe.impact.aftermath import Aftermath
+from pytest_aqe.impact.commit import Commit
+from pytest_aqe.impact.plan import Plan
+from pytest_aqe.record.recording import Recording
+
+_NO_HISTORY = History("", 0.0, 0.0, [], [], "")
+# The weight of the latest run in a test's failure rate and duration.
+_WEIGHT = 0.3
+
+
+class Outcome(NamedTuple):
+    outcome: str
+    seconds: float
+
+
+class Stored(NamedTuple):
+    commit: Commit
+    pending: dict[str, list[str]]
+    """Tests that turned out to be owed after all."""
+    doubts: dict[str, str]
+    """Fresh tests that failed, now or last time: "unexplained", "miss" or "flaky"."""
+
+
+def store_run(
+    plan: Plan,
+    recordings: list[Recording],
+    outcomes: Mapping[str, Outcome],
+    fresh: set[str],
+    started: int,
+    skipped_files: bool,
+) -> Stored:
+    """Call it inside a write transaction. `fresh` has the tests that could have been skipped."""
+    ledger = plan.ledger
+    passed = {nodeid for nodeid, each in outcomes.items() if each.outcome in PASSING}
+    commit = Commit(plan, recordings, passed, started)
+    gone = _forget_what_is_gone(commit, outcomes)
+    history = (
+        plan.history if ledger.counter("generation") == plan.generation + 1 else ledger.history()
+    )
+    changed, doubts = {}, {}
+    for nodeid, (outcome, seconds) in outcomes.items():
+        before = history.get(nodeid, _NO_HISTORY)
+        if doubt := _doubt(before, outcome, nodeid in fresh, nodeid in plan.holding):
+            doubts[nodeid] = doubt
+        changed[nodeid] = before._replace(
+            outcome=outcome,
+            seconds=before.seconds + _WEIGHT * (seconds - before.seconds)
+            if before.outcome
+            else seconds,
+            failure_rate=before.failure_rate
+            + _WEIGHT * ((outcome in FAILING) - before.failure_rate),
+            needs=(nodeid in passed and (plan.request.only or {}).get(nodeid)) or before.needs,
+            pending=[] if nodeid in passed else before.pending,
+            doubt="" if doubt == "flaky" else doubt or before.doubt,
+        )
+    recorded = {nodeid for each in recordings for nodeid in each.tests}
+    # Evidence that holds for this very code must not outlive a failure, or a pass that left none.
+    spent = [n for n in outcomes if n in plan.holding and outcomes[n].outcome in FAILING]
+    spent = [n for n in spent if doubts.get(n) != "unexplained"]
+    ledger.drop_evidence(False, {*spent, *(passed - recorded)})
+    for nodeid in outcomes.keys() - (passed & recorded):
+        commit.tests.pop(nodeid, None)
+    pending: dict[str, list[str]] = {}
+    if outcomes or gone or plan.owed or any(each.paths for each in recordings):
+        aftermath = Aftermath(commit, passed, gone)
+        aftermath.find(skipped_files)
+        ledger.save_sharers(aftermath.sharers)
+        pending = {nodeid: why for nodeid, why in aftermath.pending.items() if nodeid not in gone}
+        for nodeid, why in pending.items():
+            changed[nodeid] = (changed.get(nodeid) or history.get(nodeid, _NO_HISTORY))._replace(
+                pending=why
+            )
+        # Their older evidence goes with other values in the shared state than today's.
+        ledger.drop_evidence(
+            False, {*aftermath.disturbers, *pending} & commit.tests.keys(), commit.number
+        )
+    ledger.save_history(changed)
+    commit.world.forget_other_files()
+    ledger.cache.save()
+    return Stored(commit, pending, doubts)
+
+
+def _doubt(before: History, outcome: str, was_fresh: bool, is_unchanged: bool) -> str:
+    if before.doubt == "unexplained" and outcome in PASSING | FAILING:
+        # A pass after an edit does not show that the failure was chance.
+        return "flaky" if outcome in PASSING and is_unchanged else "miss"
+    return "unexplained" if was_fresh and outcome in FAILING else ""
+
+
+def _forget_what_is_gone(commit: Commit, outcomes: Mapping[str, Outcome]) -> list[str]:
+    """A test is gone when its file is, or was collected whole without it."""
+    plan = commit.plan
+    collected = {path for each in commit.recordings for path in each.paths}
+    lost = {
+        path
+        for path in {*commit.listings, *map(path_of, plan.owed)} - plan.holding_paths.keys()
+        if plan.world.value("exists", path) == ABSENT
+    }
+    found = {nodeid for path in collected for nodeid in commit.listings[path].tests(path)}
+    gone = [
+        nodeid
+        for nodeid in (plan.history if lost or collected else ())
+        if (path := path_of(nodeid)) in lost or path in collected
+        if nodeid not in found and nodeid not in outcomes
+    ]
+    commit.ledger.forget_tests(gone)
+    commit.ledger.drop_evidence(True, lost)
+    for nodeid in gone:
+        commit.tests.pop(nodeid, None)
+    return gone

@@ -1,0 +1,264 @@
+"""Decides which tests are owed and which files need not be collected."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from pytest_aqe.evidence import (
+    ALL_EARLIER,
+    FAILING,
+    PASSING,
+    SUBCLASSES,
+    Cause,
+    Evidence,
+    Input,
+    Kind,
+    is_within,
+    path_of,
+)
+from pytest_aqe.impact.changes import Changes
+from pytest_aqe.impact.layout import Layout, Listing
+from pytest_aqe.impact.sharing import IMPORT, Sharing, import_sharers
+from pytest_aqe.impact.world import World
+from pytest_aqe.settings import Settings, matches
+from pytest_aqe.store.ledger import Ledger
+
+NEW = Cause("new", "it has no recorded pass")
+_FAILED = Cause("failed", "it failed when it last ran")
+_UNFINISHED = Cause("unfinished", "it did not finish when it last ran")
+_MISS = Cause("miss", "it once failed although nothing that it was seen to use had changed")
+_ALWAYS = Cause("always", "the always_run setting names it")
+
+
+def reads_changed_state(pending: list[str]) -> Cause:
+    return Cause("shared", "it reads {}, which another test or an import changed", pending[0])
+
+
+class Request(NamedTuple):
+    """What the pytest command asks for."""
+
+    paths: list[str]
+    filters: str
+    """A hash of all else that decides which tests are collected and kept."""
+    must_collect: list[str]
+    """Files of which a test is named, or "." if another plugin has to see every file."""
+    only: dict[str, list[str]] | None = None
+    """Run just these tests, each after those listed for it and those that it is known to need."""
+
+    def covers(self, path: str) -> bool:
+        return any(is_within(path, each) for each in self.paths)
+
+
+class Plan:
+    def __init__(self, ledger: Ledger, world: World, settings: Settings, request: Request) -> None:
+        self.ledger, self.world, self.settings, self.request = ledger, world, settings, request
+        self.generation = ledger.counter("generation")
+        self.history = ledger.history()
+        self.evidence, self.path_evidence = ledger.evidence(False), ledger.evidence(True)
+        self.layout = Layout(
+            {path: Listing.of(each[0]) for path, each in self.path_evidence.items()}
+        )
+        self.latest = next(iter(ledger.snapshot_ids()), None)
+        self.changes: dict[int, Changes] = {}
+        """By snapshot, for those that had to be compared with the present."""
+        self._candidates: dict[int, Changes] = {}
+        self._loaders: dict[str, list[str] | None] = {}
+        self.holding: dict[str, Evidence] = {}
+        """For each test, the evidence that nothing has spoilt. It can be owed even so."""
+        self.holding_paths: dict[str, Evidence] = {}
+        self.owed: dict[str, Cause] = {}
+        self.must_load: set[str] = set()
+        self.skipped: dict[str, list[str]] = {}
+        """The paths not to collect, each with the fresh tests that it would give."""
+        sharers = ledger.sharers(with_fills=False)
+        if self.latest is not None:
+            sharers |= import_sharers(self._analysed(self.latest).snapshot)
+        self.sharing = Sharing(sharers, self.layout)
+        self._judge()
+        self._add_prerequisites()
+        self._choose_paths()
+
+    @cached_property
+    def fresh(self) -> dict[str, Evidence]:
+        return {nodeid: each for nodeid, each in self.holding.items() if nodeid not in self.owed}
+
+    @cached_property
+    def _inputs(self) -> dict[int, Input]:
+        return {number: found for found, number in self.ledger.inputs.items()}
+
+    def inputs_of(self, nodeid: str) -> set[Input]:
+        """What the test touched when it last passed, lines aside."""
+        latest = self.evidence.get(nodeid)
+        return (
+            {self._inputs[n] for n in self._inputs.keys() & latest[0].inputs} if latest else set()
+        )
+
+    def _candidate(self, snapshot: int) -> Changes:
+        if snapshot not in self._candidates:
+            self._candidates[snapshot] = Changes(
+                self.ledger.snapshot(snapshot),
+                self.world,
+                self.ledger,
+                self.settings,
+                self.layout.files,
+            )
+        return self._candidates[snapshot]
+
+    def _analysed(self, snapshot: int) -> Changes:
+        if (changes := self.changes.get(snapshot)) is None:
+            changes = self.changes[snapshot] = self._candidate(snapshot)
+            changes.analyse()
+            for path in changes.to_load():
+                if path not in changes.marks.spoilt and self._files_that_load(path, changes) == []:
+                    changes.spoil(path)
+        return changes
+
+    def _worth_trying(self, versions: list[Evidence]) -> Iterable[tuple[Changes, Evidence]]:
+        """The newest evidence, and older where the project has gone back towards it."""
+        newest = self._analysed(versions[0].snapshot)
+        yield newest, versions[0]
+        for older in versions[1:]:
+            if self._has_gone_back(versions[0].snapshot, older.snapshot):
+                yield self._analysed(older.snapshot), older
+
+    def _has_gone_back(self, newer: int, older: int) -> bool:
+        return not self._candidate(newer).differences <= self._candidate(older).differences
+
+    def _judge(self) -> None:
+        always = self.settings.always_run
+        for nodeid, history in self.history.items():
+            cause: Cause | None = NEW
+            if versions := self.evidence.get(nodeid):
+                causes = []
+                for changes, evidence in self._worth_trying(versions):
+                    causes.append(changes.judge_test(nodeid, evidence))
+                    if causes[-1] is None:
+                        self.holding[nodeid] = evidence
+                        break
+                cause = causes[-1] and causes[0]
+            if history.outcome not in PASSING:
+                cause = _FAILED if history.outcome in FAILING else _UNFINISHED
+            elif cause is None and history.pending:
+                cause = reads_changed_state(history.pending)
+            elif cause is None and history.doubt:
+                cause = _MISS
+            elif cause is None and always and matches(nodeid, always):
+                cause = _ALWAYS
+            if cause:
+                self.owed[nodeid] = cause
+        for path, versions in self.path_evidence.items():
+            for changes, evidence in self._worth_trying(versions):
+                if changes.holds_for_path(path, evidence):
+                    self.holding_paths[path] = evidence
+                    if evidence is not versions[0]:
+                        self.layout.listings[path] = Listing.of(evidence)
+                    break
+
+    def is_wanted(self, nodeid: str) -> bool:
+        path = path_of(nodeid)
+        if path not in self._selected:
+            return self.request.covers(path)
+        return nodeid in self._selected[path]
+
+    @cached_property
+    def _selected(self) -> dict[str, dict[str, None]]:
+        """The tests that the filters keep, for each file in which that is known."""
+        listings, filters = self.layout.listings, self.request.filters
+        return {
+            path: dict.fromkeys(listings[path].selected(path, filters))
+            for path in self.holding_paths
+            if filters in listings[path].deselected and self.request.covers(path)
+        }
+
+    def _add_prerequisites(self) -> None:
+        only = self.request.only
+        queue = [each for each in self.owed if self.is_wanted(each)] if only is None else [*only]
+        self.wanted = set(queue)
+        """The known tests that will run."""
+        self.collect_all = False
+        everything_before = ""
+        for nodeid in queue:
+            history, inputs = self.history.get(nodeid), self.inputs_of(nodeid)
+            needs = [*history.needs, *history.pending[1:]] if history else []
+            needs += (only or {}).get(nodeid, ())
+            needs += (each.at or each.name for each in self.sharing.prerequisites(nodeid, inputs))
+            self.collect_all |= SUBCLASSES in inputs
+            for each in needs:
+                if each == ALL_EARLIER:
+                    everything_before = max(everything_before, nodeid, key=self.layout.position)
+                elif each.startswith(IMPORT):
+                    self.must_load.add(each.removeprefix(IMPORT))
+                elif each in self.history and each not in self.wanted:
+                    self._want(each, nodeid)
+                    queue.append(each)
+        self.keeps_order = bool(everything_before)
+        if everything_before:
+            self.collect_all, last = True, self.layout.position(everything_before)
+            for each in self.history:
+                if self.layout.position(each) < last:
+                    self._want(each, everything_before)
+
+    def _want(self, nodeid: str, needed_by: str) -> None:
+        self.wanted.add(nodeid)
+        self.owed.setdefault(nodeid, Cause("needed", "it must run before {}", needed_by))
+
+    def _files_that_load(self, module: str, changes: Changes) -> list[str] | None:
+        """The test files whose collection imports it. None if pytest does so as it starts."""
+        if module not in self._loaders:
+            reached = changes.importers_at_import(module)
+            numbers = {self.ledger.inputs.get((Kind.USES, path)) for path in reached}
+            self._loaders[module] = None
+            if numbers.isdisjoint(changes.snapshot.session):
+                self._loaders[module] = [
+                    path
+                    for path in sorted(self.layout.files)
+                    if not numbers.isdisjoint(self.path_evidence[path][0].inputs)
+                    and self.request.covers(path)
+                    and self.world.digest(path) != "absent"
+                ]
+        return self._loaders[module]
+
+    def can_load(self, module: str) -> bool:
+        changes = self.changes.get(self.latest or 0)
+        return changes is not None and bool(self._files_that_load(module, changes))
+
+    def _choose_paths(self) -> None:
+        request, listings = self.request, self.layout.listings
+        if self.latest is None or self.collect_all or "." in request.must_collect:
+            return
+        collect = {*request.must_collect, *map(path_of, self.wanted)}
+        if request.only is None:
+            collect.update(path for path in listings if path not in self._selected)
+            for path, tests in self._selected.items():
+                if not self.holding.keys() >= tests.keys():
+                    collect.add(path)
+        self._load(collect)
+        is_idle = not any(map(request.covers, collect))
+        plugins = () if is_idle else self.changes[self.latest].snapshot.plugins
+        for path in sorted(listings, key=lambda each: (each == ".", -each.count("/"))):
+            if path in collect or not request.covers(path):
+                continue
+            if not listings[path].is_folder:
+                self.skipped[path] = [*self._selected.get(path, ())]
+            # A conftest's hooks can act on tests anywhere, so load each if any test runs.
+            elif path in self._selected and not any(is_within(each, path) for each in plugins):
+                if all(member in self.skipped for member in listings[path].members):
+                    members = listings[path].members
+                    self.skipped[path] = [
+                        each for member in members for each in self.skipped[member]
+                    ]
+
+    def _load(self, collect: set[str]) -> None:
+        """Add files until each module that must be imported will be."""
+        assert self.latest is not None
+        latest = self.changes[self.latest]
+        needed = {path: latest for path in self.must_load if path in latest.snapshot.modules}
+        self.must_load = set()
+        if self.request.only is None:
+            for changes in self.changes.values():
+                needed |= dict.fromkeys(changes.to_load(), changes)
+                self.must_load.update(changes.to_load())
+        for module, changes in sorted(needed.items(), key=lambda each: each[0] not in collect):
+            files = self._files_that_load(module, changes)
+            if files and collect.isdisjoint(files):
+                collect.add(min(files, key=lambda path: len(self.layout.listings[path].members)))

@@ -1,0 +1,60 @@
+"""Tells when a failure may come from our skipping or reordering rather than from the change."""
+
+from bisect import bisect_left
+from collections.abc import Container
+from functools import cached_property
+from itertools import accumulate
+
+from pytest_aqe.evidence import ALL_EARLIER, FAILING, SERVICE, Input
+from pytest_aqe.impact.layout import Position
+from pytest_aqe.impact.plan import Plan
+
+# Up to here, running all that comes before a failure costs little more than starting pytest.
+_FEW_TESTS, _FEW_SECONDS = 30, 1.0
+
+
+class Suspects:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    @cached_property
+    def _in_order(self) -> tuple[list[Position], list[float]]:
+        """The positions of the tests that pytest would run, and the seconds spent before each."""
+        plan = self._plan
+        tests = sorted(
+            (plan.layout.position(nodeid), past.seconds)
+            for nodeid, past in plan.history.items()
+            if plan.is_wanted(nodeid)
+        )
+        return [each for each, _ in tests], [0.0, *accumulate(each for _, each in tests)]
+
+    def confirm_with(
+        self, nodeid: str, inputs: set[Input], moved: list[str], ran: Container[str]
+    ) -> list[str] | None:
+        """The tests to run it again with, in pytest's order, or None if the failure stands.
+
+        `moved` has the tests that changed what it reads and that we ran ahead of their turn.
+        """
+        plan = self._plan
+        position = plan.layout.position(nodeid)
+        past = plan.history.get(nodeid)
+        if not (past and past.outcome in FAILING):
+            positions, seconds = self._in_order
+            count = bisect_left(positions, position)
+            is_cheap = count <= _FEW_TESTS and seconds[count] <= _FEW_SECONDS
+            cause = plan.owed.get(nodeid)
+            is_unexplained = past is not None and (cause is None or cause.kind == "needed")
+            if is_cheap or is_unexplained or SERVICE in inputs:
+                return [ALL_EARLIER]
+        skipped = {
+            writer.at
+            for writer in plan.sharing.writers_seen_by(nodeid, inputs)
+            if writer.at and writer.at not in ran and plan.is_wanted(writer.at)
+            if plan.layout.position(writer.at) < position
+        }
+        imports = {
+            writer.name
+            for writer in plan.sharing.prerequisites(nodeid, inputs - plan.inputs_of(nodeid))
+            if not writer.at
+        }
+        return sorted(skipped | imports) if skipped or imports or moved else None

@@ -1,0 +1,1 @@
+"""The public Python API. The `aqe` command is a thin view of it."""

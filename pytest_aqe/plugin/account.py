@@ -1,0 +1,122 @@
+"""What became of every test that the command asks for, and why. It is written as report.json."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from pytest_aqe import __version__
+from pytest_aqe.evidence import FAILING, Cause
+from pytest_aqe.impact.plan import NEW, Plan, reads_changed_state
+from pytest_aqe.plugin.context import Context
+from pytest_aqe.plugin.invocation import environment_name
+from pytest_aqe.plugin.results import Results
+from pytest_aqe.plugin.selection import Selected
+from pytest_aqe.reports.writing import REPORT_VERSION
+
+_NAMED = Cause("named", "it was named on the command line")
+_EVERYTHING = Cause("everything", "every test was run")
+_ATTACHED = Cause("edit", "its fixtures or marks changed")
+
+
+class Account:
+    def __init__(
+        self, context: Context, plan: Plan, selected: Selected, results: Results, selects: bool
+    ) -> None:
+        self._context, self.plan, self.results = context, plan, results
+        self._selected, self._selects = selected, selects
+        uncollected = [nodeid for path in selected.skipped_paths for nodeid in plan.skipped[path]]
+        self.fresh = {*uncollected, *selected.fresh}
+        """The tests that had evidence for the present code when the run began."""
+        self.suite = dict.fromkeys(
+            (*selected.to_run, *results.results, *selected.fresh, *uncollected)
+        )
+        self._to_run = set(selected.to_run)
+        self.is_partial, self.is_collected = selected.is_partial, selected.is_finished
+        self.doubts: dict[str, str] = {}
+        self.pending: dict[str, list[str]] = {}
+        self.confirmed: set[str] = set()
+        """The tests that were run again in pytest's own order, after they failed in ours."""
+        self.extra_seconds = 0.0
+
+    def cause(self, nodeid: str) -> Cause | None:
+        """None for a test that was left out because it is fresh."""
+        plan = self.plan
+        if nodeid in plan.owed:
+            return plan.owed[nodeid]
+        if nodeid in self.pending:
+            return reads_changed_state(self.pending[nodeid])
+        if nodeid not in self._to_run and nodeid not in self.results.results:
+            return None
+        if nodeid in self.fresh:
+            return _NAMED if self._selects and nodeid in self._to_run else _EVERYTHING
+        if nodeid not in plan.history:
+            return NEW
+        gave_up = self._selected.gave_up
+        return Cause("everything", "every test was run, as {}", gave_up) if gave_up else _ATTACHED
+
+    def _entry(self, nodeid: str) -> dict[str, Any]:
+        cause, result = self.cause(nodeid), self.results.results.get(nodeid)
+        past = self.plan.history.get(nodeid)
+        seconds = round(result.seconds if result else past.seconds if past else 0.0, 4)
+        if cause is None:
+            assert past
+            return {"id": nodeid, "status": "fresh", "outcome": past.outcome, "seconds": seconds}
+        reason: dict[str, Any] = {"kind": cause.kind, "text": str(cause)}
+        if cause.line:
+            reason |= {"path": cause.path, "line": cause.line}
+        entry = {
+            "id": nodeid,
+            "status": "ran" if result else "owed",
+            "seconds": seconds,
+            "reason": reason,
+        }
+        if result:
+            entry["outcome"] = result.outcome
+            if result.failure:
+                entry["failure"] = result.failure._asdict()
+            elif nodeid in self.confirmed:
+                entry["needs_order"] = True
+        if nodeid in self.doubts:
+            entry["doubt"] = self.doubts[nodeid]
+        return entry
+
+    def report(self, exit_code: int, seconds: float, coverage: dict[str, Any]) -> dict[str, Any]:
+        context = self._context
+        tests = list(map(self._entry, self.suite))
+        statuses = Counter(each["status"] for each in tests)
+        skippable = [each for each in tests if each["id"] in self.fresh]
+        saved = sum(each["seconds"] for each in tests if each["status"] == "fresh")
+        doubts = Counter(self.doubts.values())
+        run = {
+            "started": time.strftime(
+                "%Y-%m-%dT%H:%M:%SZ", time.gmtime(context.places.started / 1e9)
+            ),
+            "seconds": round(seconds, 3),
+            "mode": "select" if self._selects else "all",
+            "exit_code": exit_code,
+            "tests": len(tests),
+            "ran": statuses["ran"],
+            "fresh": statuses["fresh"],
+            "owed": statuses["owed"],
+            "failed": sum(each.get("outcome") in FAILING for each in tests),
+            "seconds_saved": round(max(saved - self.extra_seconds, 0.0), 3),
+            "unexplained": doubts["unexplained"],
+            "misses": doubts["miss"],
+            "flaky": doubts["flaky"],
+        }
+        if not self._selects and self.plan.latest is not None and not context.cannot_record:
+            run["would_skip"] = len(skippable)
+            run["would_save"] = round(sum(each["seconds"] for each in skippable), 3)
+        return {
+            "version": REPORT_VERSION,
+            "aqe": __version__,
+            "environment": environment_name(context),
+            "run": run,
+            "notices": list(dict.fromkeys(context.notices)),
+            "coverage": coverage,
+            "collection_errors": [
+                {"id": nodeid, "failure": failure._asdict()}
+                for nodeid, failure in self.results.collection_errors.items()
+            ],
+            "tests": tests,
+        }

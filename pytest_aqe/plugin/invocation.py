@@ -1,0 +1,133 @@
+"""Reads the pytest command: what it asks for, and which of its settings can change a verdict."""
+
+import os
+import platform
+import re
+import sys
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_aqe import __version__, fingerprints, masking
+from pytest_aqe.impact.plan import Request
+from pytest_aqe.plugin.context import Context
+
+# Options and ini keys that decide which tests there are, but not how one of them ends.
+_FILTERS = frozenset((
+    "keyword", "markexpr", "deselect", "ignore", "ignore_glob", "doctestmodules", "doctestglob",
+    "collect_in_virtualenv", "keepduplicates", "markers", "norecursedirs", "python_files",
+    "python_classes", "python_functions", "testpaths", "strict_markers", "strict_config",
+))  # fmt: skip
+# Those that only change what is shown, where it goes, or how the tests are shared out.
+_HARMLESS = re.compile(
+    r"aqe|(no_)?cov|junit|xmlpath|log_(cli|file)|html|self_contained|report|json_report|cache|durations"
+    r"|verbos|quiet|console_|color|code_highlight|tb|show|full_?trace|no_header|no_summary|fold_"
+    r"|force_short|truncation|xfail_tb|disable_warnings|pastebin|debug|traceconfig|collectonly"
+    r"|file_or_dir|addopts|override_ini|inifilename|rootdir|basetemp|tmp_path_ret|plugins$|pyargs"
+    r"|lf$|failedfirst|newfirst|last_failed|stepwise|maxfail|continue_on|usepdb|trace$|minversion"
+    r"|numprocesses|maxprocesses|maxworker|maxsched|dist|tx$|px$|rsync|looponfail|loadgroup"
+    r"|loadscope|testrunuid|randomly_seed|random_order_seed|sugar|instafail|testmon|no.testmon"
+    r"|capture$|max_warnings|faulthandler"
+)
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+
+
+def environment_name(context: Context) -> str:
+    """Evidence and history are kept apart for each of these."""
+    parts = [
+        f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}",
+        f"{sys.platform}-{platform.machine()}",
+        context.environment.get("TOX_ENV_NAME", ""),
+        os.path.basename(sys.prefix) if f"{os.sep}.nox{os.sep}" in sys.prefix else "",
+        context.settings.environment,
+    ]
+    return " ".join(filter(None, parts))
+
+
+def _given(config: pytest.Config) -> dict[str, Any]:
+    """The options and ini values that differ from their defaults, by name."""
+    parser = config._parser
+    with warnings.catch_warnings(action="ignore"):
+        defaults = vars(parser.parse_known_args([]))
+        given = {k: v for k, v in vars(config.option).items() if v != defaults.get(k, v)}
+        for name, (_help, _type, default) in parser._inidict.items():
+            with suppress(ValueError, TypeError, pytest.UsageError):
+                if (value := config.getini(name)) != default and value not in (None, "", []):
+                    given.setdefault(name, value)
+    return given
+
+
+class Invocation:
+    def __init__(self, context: Context) -> None:
+        self._context, self._config = context, context.config
+        self._given = _given(context.config)
+        self.named: list[str] = []
+        """Test ids on the command line. Those tests always run."""
+        self.paths: list[str] = []
+        for argument in self._config.args:
+            path, separator, rest = argument.partition("::")
+            full = Path(os.path.abspath(self._config.invocation_params.dir / path))
+            self.paths.append(context.name(full) if full.exists() else ".")
+            if separator:
+                self.named.append(context.test_id(f"{self.paths[-1]}::{rest}"))
+
+    def _hash(self, value: object) -> str:
+        text = _ADDRESS.sub("", repr(sorted(map(repr, value)) if isinstance(value, set) else value))
+        return fingerprints.of_text(
+            self._context.mask(text.replace(str(self._config.rootpath), ""))
+        )
+
+    def settings(self) -> dict[str, str]:
+        """A fingerprint of each thing that any test may depend on, under a name for messages."""
+        context, config = self._context, self._config
+        found: dict[str, object] = {
+            f"setting {name}": "set" if masking.is_secret(name) else value
+            for name, value in self._given.items()
+            if name not in _FILTERS and not _HARMLESS.match(name)
+        }
+        plugins = {dist.project_name for _, dist in config.pluginmanager.list_plugin_distinfo()}
+        found |= {
+            "set of plugins": sorted(plugins),
+            "version or Python's": (
+                __version__,
+                pytest.__version__,
+                sys.version_info[:],
+                sys.flags.optimize,
+            ),
+            "warning filters": sys.warnoptions,
+            "working directory": context.name(config.invocation_params.dir),
+            "import path": context.import_folders,
+            "choice of branch coverage": context.branches,
+            "table of declared inputs": context.settings.inputs,
+        }
+        return {name: self._hash(value) for name, value in found.items()}
+
+    def outputs(self) -> list[str]:
+        """Files that options name, such as a JUnit report, which are no input of any test."""
+        values = (self._given.get(name) for name in self._given if _HARMLESS.match(name))
+        texts = (text for v in values for text in (v.values() if isinstance(v, dict) else [v]))
+        base = self._config.invocation_params.dir
+        paths = (
+            Path(os.path.abspath(base / text)) for text in texts if isinstance(text, str) and text
+        )
+        return [self._context.name(path) for path in paths if path.suffix]
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether tests are picked by name or by past results, as for a run in passing."""
+        return bool(self.named or self._given.get("keyword") or self.follows_last_run)
+
+    @property
+    def follows_last_run(self) -> bool:
+        return any(self._given.get(name) for name in ("lf", "stepwise", "stepwise_skip"))
+
+    def request(self) -> Request:
+        filters = sorted((name, repr(self._given[name])) for name in _FILTERS & self._given.keys())
+        must_collect = [nodeid.partition("::")[0] for nodeid in self.named]
+        # These pick among the items, or give paths that we have not resolved.
+        if self.follows_last_run or self._config.getoption("pyargs"):
+            must_collect.append(".")
+        return Request(self.paths, self._hash(filters), must_collect)

@@ -1,0 +1,150 @@
+"""Works out the whole suite's coverage at the end of a run, or says why it is not known."""
+
+import os
+from fnmatch import fnmatch
+from typing import Any
+
+from pytest_aqe.coverage import carry, lcov
+from pytest_aqe.coverage.catalogue import Catalogue
+from pytest_aqe.coverage.suite import FileCoverage, suite_coverage, totals
+from pytest_aqe.errors import AqeError
+from pytest_aqe.evidence import UNKNOWN, Kind
+from pytest_aqe.impact.commit import Commit
+from pytest_aqe.impact.plan import Plan
+from pytest_aqe.plugin.account import Account
+from pytest_aqe.plugin.context import Context
+from pytest_aqe.plugin.invocation import Invocation, environment_name
+from pytest_aqe.record.recording import Recording
+from pytest_aqe.reports.files import write_whole
+from pytest_aqe.reports.terminal import count
+
+
+class Measuring:
+    def __init__(self, context: Context, invocation: Invocation, plan: Plan) -> None:
+        self._context, self._invocation, self._plan = context, invocation, plan
+        self._environment = environment_name(context)
+        self._catalogue: Catalogue | None = None
+        self._file = context.folder / "reports" / "coverage.lcov"
+        self.summary: dict[str, Any] = {"status": "not measured", "reason": "no tests were run"}
+
+    def _give_up(self, reason: str) -> None:
+        self.summary = {"status": "not measured", "reason": reason}
+        self._catalogue = None
+
+    def begin(self) -> None:
+        context = self._context
+        self._give_up(context.cannot_record or "the run was not recorded")
+        if context.folder.is_dir() and os.access(context.folder, os.W_OK):
+            self._file.unlink(missing_ok=True)
+        if not context.cannot_record:
+            roots = sorted({".", *context.import_folders})
+            self._catalogue = Catalogue(self._plan.world, self._environment, roots)
+            context.config.add_cleanup(self._catalogue.close)
+            if not self._catalogue.is_current():
+                self._catalogue.begin()
+
+    def prepare(self, loaded: list[str]) -> None:
+        if self._catalogue:
+            self._catalogue.prepare(loaded)
+
+    def collect(self, recordings: list[Recording]) -> None:
+        """Take in the analyst's work, which storing the run needs too."""
+        if self._catalogue:
+            with self._context.guard("coverage was not measured"):
+                catalogue, self._catalogue = self._catalogue, None
+                ran = (
+                    key
+                    for each in recordings
+                    for kind, key, *_ in each.items
+                    if kind in (Kind.LINES, Kind.BODY)
+                )
+                catalogue.prepare(set(ran))
+                try:
+                    catalogue.finish()
+                    self._catalogue = catalogue
+                except AqeError as error:
+                    self._give_up(str(error))
+
+    def finish(self, commits: list[Commit], account: Account) -> None:
+        """The last commit has the store's present state. All of them ran something."""
+        if not (self._catalogue and commits):
+            return
+        commit, cache = commits[-1], commits[-1].ledger.cache
+        fresh = self._fresh_tests(commits, account)
+        if isinstance(fresh, str):
+            self._give_up(fresh)
+            return
+        measured = set().union(*map(carry.measured_slices, commits))
+        counted = measured | carry.carried_slices(commit, fresh, commit.layout.listings)
+        earlier = {
+            name: FileCoverage(*each)
+            for name, each in (cache.get("coverage", self._environment) or {}).items()
+        }
+        files = suite_coverage(
+            commit.ledger,
+            self._catalogue,
+            commit.snapshot,
+            commit.layout.files,
+            counted,
+            measured,
+            earlier,
+        )
+        if files != earlier:
+            cache.put("coverage", self._environment, files)
+        write_whole(self._file, lcov.to_lcov(files))
+        self.summary = {"status": "whole"} | totals(files.values())
+
+    def _fresh_tests(self, commits: list[Commit], account: Account) -> list[str] | str:
+        """The tests whose evidence fills in for this run, or why that does not make the suite."""
+        commit, results, plan = commits[-1], account.results, self._plan
+        if results.collection_errors or not account.is_collected:
+            return "collection did not finish"
+        if UNKNOWN in commit.sources.values():
+            return "source files changed during the run"
+        if self._has_unknown_files(commit):
+            return "some test files have not been collected since they changed"
+        suite = dict(account.suite)
+        request = plan.request
+        for path in commit.layout.files & commit.paths.keys():
+            listing = commit.listings[path]
+            if self._invocation.is_narrowed or request.filters not in listing.deselected:
+                suite.update(dict.fromkeys(listing.tests(path)))
+            elif not request.covers(path):
+                suite.update(dict.fromkeys(listing.selected(path, request.filters)))
+        ran = {
+            nodeid
+            for each in commits
+            for recording in each.recordings
+            for nodeid in recording.tests
+        }
+        left = [nodeid for nodeid in suite if nodeid not in ran]
+        if owed := sum(n not in commit.tests or n in plan.owed for n in left):
+            return f"{count(owed, 'test')} neither ran nor had fresh evidence"
+        return left
+
+    def _has_unknown_files(self, commit: Commit) -> bool:
+        """With paths on the command line, the rest of the suite has not been looked at."""
+        config, request = self._context.config, self._plan.request
+        is_whole = (
+            config.args_source != config.ArgsSource.ARGS
+            and config.invocation_params.dir == config.rootpath
+        )
+        if (is_whole or request.paths == ["."]) and not self._invocation.is_narrowed:
+            return False
+        patterns, skipped = config.getini("python_files"), config.getini("norecursedirs")
+        tops = [top for each in config.getini("testpaths") for top in config.rootpath.glob(each)]
+        for top in tops or [config.rootpath]:
+            for folder, folders, files in os.walk(top):
+                if "pyvenv.cfg" in files or "conda-meta" in folders:
+                    folders.clear()
+                    continue
+                folders[:] = (
+                    name for name in folders if not any(fnmatch(name, each) for each in skipped)
+                )
+                for file in files:
+                    if any(fnmatch(file, each) for each in patterns):
+                        name = self._context.name(top / folder / file)
+                        is_seen = request.covers(name) and not self._invocation.is_narrowed
+                        if name not in commit.paths and not is_seen:
+                            return True
+        return False

@@ -1,0 +1,288 @@
+"""Tells the recorder what pytest is at work on, in a process that collects and runs tests."""
+
+from collections import defaultdict
+from collections.abc import Generator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pytest
+
+from pytest_aqe.evidence import Effect, Input, Kind, Sharer, Writes
+from pytest_aqe.impact.sharing import FIXTURE
+from pytest_aqe.plugin import items as reading
+from pytest_aqe.plugin.context import TEST_ID, Context
+from pytest_aqe.plugin.invocation import Invocation
+from pytest_aqe.plugin.selection import RANK, SIGNATURE, Selection
+from pytest_aqe.record.recorder import Recorder
+from pytest_aqe.record.recording import Packer, PathRecord, Recording, TestRecord
+from pytest_aqe.record.state import Mentions
+from pytest_aqe.record.trace import Trace
+
+
+class _Fixture:
+    """One life of a fixture that is wider than a test."""
+
+    def __init__(self, key: str, at: str, is_session: bool) -> None:
+        self.key, self.at, self.is_session = key, at, is_session
+        self.setup, self.teardown = Trace(), Trace()
+        self.uses: list[_Fixture] = []
+
+    def writes(self) -> Writes:
+        """What it undoes at its end is only seen by tests that happen to run in between."""
+        found = {f"{cell} afterwards": each for cell, each in self.teardown.writes.items()}
+        found |= self.setup.writes
+        for cell, each in found.items():
+            lasts = cell in self.setup.writes and (
+                self.is_session or cell not in self.teardown.writes
+            )
+            if each.effect == Effect.SET and not lasts:
+                found[cell] = each._replace(effect=Effect.WEAK, memos=[])
+        return found
+
+
+class _Test:
+    def __init__(self, item: pytest.Item) -> None:
+        self.item, self.trace = item, Trace(is_test=True)
+        self.fixtures: list[_Fixture] = []
+        self.inputs: list[int] = []
+
+
+class Recordist:
+    def __init__(
+        self, context: Context, recorder: Recorder, invocation: Invocation, selection: Selection
+    ) -> None:
+        self._context, self._recorder, self._selection = context, recorder, selection
+        self._invocation = invocation
+        self._packer = Packer(recorder)
+        self._paths: dict[Path, Trace] = defaultdict(Trace)
+        self._folders: dict[Path, list[Path]] = {}
+        self._broken: set[Path] = set()
+        self._tests: dict[str, _Test] = {}
+        self._current: _Test | None = None
+        self._live: dict[str, list[_Fixture]] = defaultdict(list)
+        self._work: list[_Fixture | _Test] = []
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        if isinstance(collector, pytest.Session) or self._selection.is_skipped(collector):
+            return (yield)
+        path, is_folder = collector.path, isinstance(collector, pytest.Directory)
+        trace, was_whole = self._paths[path], path not in self._broken
+        if is_folder:
+            self._recorder.inputs.note_folder(str(path), trace)
+        self._broken.add(path)
+        self._recorder.enter(trace)
+        try:
+            report = yield
+        finally:
+            self._recorder.leave(trace)
+        if was_whole and not report.failed:
+            self._broken.discard(path)
+        if is_folder:
+            self._folders[path] = list(dict.fromkeys(each.path for each in report.result))
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        test = self._current = _Test(item)
+        self._recorder.enter(test.trace)
+        try:
+            result = yield
+        finally:
+            self._recorder.leave(test.trace, _mentions(test.fixtures))
+            self._current = None
+        test.inputs = self._packer.pack(test.trace)
+        if TEST_ID in item.stash:
+            self._tests[item.stash[TEST_ID]] = test
+            self._work.append(test)
+        return result
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_fixture_setup(
+        self, fixturedef: pytest.FixtureDef[Any], request: Any
+    ) -> Generator[None, object, object]:
+        if request.scope == "function" or self._current is None:
+            return (yield)
+        recorder, name = self._recorder, fixturedef.argname
+        key = f"{FIXTURE}{self._context.test_id(request.node.nodeid)}::{name}"
+        fixture = _Fixture(
+            key, self._current.item.stash.get(TEST_ID, ""), request.scope == "session"
+        )
+        fixture.setup.inputs.add((Kind.STATE, key))
+
+        def begin_teardown() -> None:
+            if self._current:
+                self._note_fixtures(self._current)
+            recorder.flush(_mentions([fixture]))
+            recorder.state.forget(key)
+            recorder.enter(fixture.teardown)
+
+        def end_teardown() -> None:
+            recorder.leave(fixture.teardown)
+            self._live[name].remove(fixture)
+
+        # Finalizers run last in, first out, so these two bracket the fixture's own.
+        fixturedef.addfinalizer(end_teardown)
+        self._live[name].append(fixture)
+        self._work.append(fixture)
+        recorder.enter(fixture.setup)
+        try:
+            value = yield
+        finally:
+            recorder.leave(fixture.setup)
+            fixture.uses = self._live_fixtures(request.fixturenames)
+            fixturedef.addfinalizer(begin_teardown)
+        recorder.watch_fixture(key, value)
+        return value
+
+    def _live_fixtures(self, names: list[str]) -> list[_Fixture]:
+        return [fixture for name in names if name in self._live for fixture in self._live[name]]
+
+    def _note_fixtures(self, test: _Test) -> None:
+        # The request also knows the fixtures that were asked for while the test ran.
+        request = getattr(test.item, "_request", None)
+        if self._live and request:
+            found = self._live_fixtures(request.fixturenames)
+            test.fixtures = list(dict.fromkeys((*test.fixtures, *found)))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if (test := self._current) is not None:
+            if report.when != "teardown":
+                self._note_fixtures(test)
+            if report.failed:
+                vars(report)["aqe_shared"] = self._shared_by(test)
+        return report
+
+    def _shared_by(self, test: _Test) -> list[Any]:
+        """Whether the run is as plain pytest's, what the test has read so far, and which of the
+        tests that we moved ahead of it wrote any of that."""
+        self._recorder.flush()
+        inputs = test.trace.inputs.union(*(each.setup.inputs for each in test.fixtures))
+        rank = test.item.stash.get(RANK, 0)
+        moved = [
+            nodeid
+            for nodeid, other in (
+                self._tests.items() if self._selection.selected.is_reordered else ()
+            )
+            if other.trace.writes and other.item.stash.get(RANK, 0) > rank
+            if any(
+                each.effect == Effect.SET and not each.memos and not inputs.isdisjoint(each.readers)
+                for each in other.trace.writes.values()
+            )
+        ]
+        return [
+            not self._selection.selected.is_partial,
+            [[str(kind), key] for kind, key in inputs],
+            moved,
+        ]
+
+    def finish(self) -> Recording | None:
+        """None if what was recorded cannot be trusted."""
+        recorder, packer, context = self._recorder, self._packer, self._context
+        recorder.sweep()
+        recorder.finish()
+        context.stop_following_children()
+        if recorder.fault:
+            context.notices.append(f"nothing was recorded ({context.mask(recorder.fault)})")
+            return None
+        surroundings = {path: self._surroundings(path) for path in self._paths}
+        inherited = {
+            each: packer.pack_with_children(each.setup) + packer.pack_with_children(each.teardown)
+            for each in self._work
+            if isinstance(each, _Fixture)
+        }
+        tests, sharers = {}, {}
+        for each in self._work:
+            if isinstance(each, _Fixture):
+                sharers[each.key] = Sharer(each.at, each.writes())
+            else:
+                nodeid = each.item.stash[TEST_ID]
+                inputs = {*each.inputs, *surroundings.get(each.item.path, ())}
+                for fixture in each.fixtures:
+                    inputs.update(inherited[fixture], *(inherited[used] for used in fixture.uses))
+                tests[nodeid] = self._test_record(each, inputs)
+                sharers[nodeid] = Sharer(nodeid, each.trace.writes)
+        modules, session = packer.modules(), packer.pack_with_children(recorder.session)
+        plugins = (
+            getattr(each, "__file__", None)
+            for each in context.config.pluginmanager.get_plugins()
+            if isinstance(each, ModuleType)
+        )
+        return Recording(
+            packer.items(),
+            {path: list(table) for path, table in recorder.arcs.tables.items()},
+            tests,
+            sharers,
+            self._path_records(surroundings),
+            modules,
+            session,
+            [name for file in plugins if file and (name := context.places.source(file))],
+            [(*found, value) for found, value in recorder.inputs.first_seen.items()],
+            {package: sorted(users) for package, users in recorder.imports.package_users.items()},
+            context.places.import_folders(),
+            self._selection.selected.in_own_order,
+        )
+
+    def _test_record(self, test: _Test, inputs: set[int]) -> TestRecord:
+        item, packer, context = test.item, self._packer, self._context
+        if test.trace.children or test.trace.spawned:
+            inputs.update(packer.pack_with_children(test.trace))
+        declared, is_whole = reading.declared_inputs(item, item.stash[TEST_ID], context.settings)
+        if is_whole:
+            inputs.difference_update(packer.unseen(inputs))
+        if type(item) is not pytest.Function:
+            declared |= reading.untraced_inputs(item, context.name(item.path))
+        inputs.update(packer.numbers(declared))
+        return TestRecord(list(inputs), item.stash.get(SIGNATURE, ""), item.stash.get(RANK, 0))
+
+    def _surroundings(self, path: Path) -> list[int]:
+        """What collecting the path ran, and the files that pytest loads on the way to it."""
+        trace, context, root = self._paths[path], self._context, self._context.config.rootpath
+        inputs: set[Input] = set()
+        if path not in self._folders:
+            name = context.places.source(str(path)) or context.name(path)
+            inputs.add((Kind.USES if name in self._recorder.modules else Kind.FILE, name))
+        for folder in (path, *path.parents)[path not in self._folders :]:
+            for file in ("conftest.py", "__init__.py"):
+                name = context.name(folder / file)
+                inputs.add((Kind.EXISTS, name))
+                if name in self._recorder.modules:
+                    inputs.add((Kind.USES, name))
+            if not folder.is_relative_to(root) or folder == root:
+                break
+        return self._packer.pack_with_children(trace) + self._packer.numbers(inputs)
+
+    def _path_records(self, surroundings: dict[Path, list[int]]) -> dict[str, PathRecord]:
+        """Only for what pytest collected whole."""
+        context, invocation = self._context, self._invocation
+        if invocation.follows_last_run or not self._selection.selected.is_finished:
+            return {}
+        members = defaultdict(list)
+        for item in self._selection.collected:
+            members[item.path].append(item.stash[TEST_ID])
+        partial = {nodeid.partition("::")[0] for nodeid in invocation.named}
+        deselected, records = self._selection.deselected, {}
+        for path, inputs in surroundings.items():
+            name, tests = context.name(path), members[path]
+            if path in self._broken or name in partial:
+                continue
+            if path in self._folders:
+                records[name] = PathRecord(
+                    inputs, [*map(context.name, self._folders[path])], True, []
+                )
+            elif all(nodeid.startswith(name + "::") for nodeid in tests):
+                records[name] = PathRecord(
+                    inputs, tests, False, [n for n in tests if n in deselected]
+                )
+        return records
+
+
+def _mentions(fixtures: list[_Fixture]) -> Mentions:
+    return Mentions({each.key for each in fixtures}, set())

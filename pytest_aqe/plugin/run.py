@@ -1,0 +1,162 @@
+"""The course of a run, in the process that the user started: plan, run, store, report."""
+
+import json
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_aqe.impact.suspects import Suspects
+from pytest_aqe.plugin.account import Account
+from pytest_aqe.plugin.context import Context
+from pytest_aqe.plugin.invocation import Invocation
+from pytest_aqe.plugin.keeper import Keeper
+from pytest_aqe.plugin.measuring import Measuring
+from pytest_aqe.plugin.orders import orders_for
+from pytest_aqe.plugin.results import Results
+from pytest_aqe.plugin.selection import Selected
+from pytest_aqe.plugin.settling import Settling
+from pytest_aqe.plugin.workers import Controller, Crew
+from pytest_aqe.reports import terminal, writing
+from pytest_aqe.store import database, runs
+from pytest_aqe.store.prune import prune
+
+# These options make pytest look at tests without running them.
+_DRY = (
+    "collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow",
+    "markers",
+)  # fmt: skip
+
+
+class Run:
+    def __init__(self, context: Context) -> None:
+        self._context, config = context, context.config
+        self._clock = time.time_ns  # before a test can freeze it
+        self._plan_file: str | None = config.getoption("aqe_show_plan")
+        self._is_dry = any(getattr(config.option, name, False) for name in _DRY)
+        self._invocation = Invocation(context)
+        self._keeper = Keeper(context, self._invocation, is_for_show=bool(self._plan_file))
+        config.add_cleanup(self._keeper.close)
+        self._plan = self._keeper.first_plan(self._invocation.request())
+        self._selects = self._may_select()
+        self._suspects = Suspects(self._plan)
+        self._results = Results(context)
+        if (
+            self._selects
+            and self._plan.latest is not None
+            and not config.getoption("usepdb", False)
+        ):
+            self._results.suspects = self._confirm_with
+        self._measuring = Measuring(context, self._invocation, self._plan)
+        if not self._is_dry:
+            with context.guard("coverage was not measured"):
+                self._measuring.begin()
+        self._account: Account | None = None
+        self._lines: list[str] = []
+        orders = orders_for(self._plan, self._selects)
+        self._hands: Controller | Crew
+        if self._uses_workers():
+            self._hands = Controller(context, orders)
+        else:
+            self._hands = Crew(context, self._invocation, orders)
+        config.pluginmanager.register(self._results, "aqe-results")
+
+    def _may_select(self) -> bool:
+        context = self._context
+        misses = sum(each.doubt == "miss" for each in self._plan.history.values())
+        if context.cannot_record:
+            notice = f"running everything and recording nothing: {context.cannot_record}"
+        elif misses >= context.settings.miss_limit:
+            notice = (
+                f"running everything: selection missed failures of {misses} tests (aqe history)"
+            )
+        else:
+            return not context.config.getoption("aqe_all")
+        context.notices.append(notice)
+        return False
+
+    def _uses_workers(self) -> bool:
+        option, plan = self._context.config.option, self._plan
+        if getattr(option, "dist", "no") == "no" or not option.tx or option.collectonly:
+            return False
+        if self._selects and all(path in plan.skipped for path in plan.request.paths):
+            option.dist, option.tx = "no", []  # there is nothing to start workers for
+            return False
+        return True
+
+    def _confirm_with(self, nodeid: str, report: pytest.TestReport) -> list[str] | None:
+        if not hasattr(report, "aqe_shared"):
+            return None  # it stands for a crashed worker
+        is_as_plain, inputs, moved = report.aqe_shared
+        if is_as_plain:
+            return None
+        seen = {(kind, key) for kind, key in inputs}
+        return self._suspects.confirm_with(nodeid, seen, moved, self._results.results)
+
+    def pytest_collection_finish(self) -> None:
+        if recorder := self._context.recorder:
+            with self._context.guard("coverage was not measured"):
+                self._measuring.prepare(list(recorder.modules))
+
+    # Innermost, so that pytest-cov reports only after this is done.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        result = yield
+        self._conclude(session, is_complete=True)
+        return result
+
+    def _conclude(self, session: pytest.Session, is_complete: bool) -> Account:
+        if self._account:
+            return self._account
+        context, results = self._context, self._results
+        results.suspects = None
+        deliveries = self._hands.deliver()
+        selected = deliveries[0].selected if deliveries else Selected()
+        account = self._account = Account(context, self._plan, selected, results, self._selects)
+        if self._is_dry:
+            return account
+        self._measuring.collect([each.recording for each in deliveries if each.recording])
+        settling = Settling(context, self._keeper, account)
+        settling.store(self._plan, deliveries, results.results)
+        # Under xdist, --maxfail stops a worker even for a failure that we hold.
+        if is_complete:
+            settling.follow_up(self._plan, session)
+        if not session.shouldfail:  # else the run is red anyway, and they stay owed
+            settling.release_held()
+        with context.guard("coverage was not measured"):
+            self._measuring.finish(settling.commits, account)
+        return account
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        context = self._context
+        account = self._conclude(session, is_complete=False)
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and account.suite:
+            session.exitstatus = pytest.ExitCode.OK
+        with context.guard("reports were not written"):
+            seconds = (self._clock() - context.places.started) / 1e9
+            report = account.report(int(session.exitstatus), seconds, self._measuring.summary)
+            self._lines = terminal.summary(report, self._is_dry)
+            if self._plan_file:
+                Path(self._plan_file).write_text(json.dumps(report), encoding="utf-8")
+            if not self._is_dry:
+                self._keep(report)
+
+    def _keep(self, report: dict[str, Any]) -> None:
+        context, ledger = self._context, self._plan.ledger
+        with context.guard("this run is not in the history"), database.transaction(ledger.db):
+            ran = [(n, each.outcome, each.seconds) for n, each in self._results.results.items()]
+            number = runs.add(ledger.db, ledger.environment, report["run"], ran)
+            ledger.cache.save()
+            prune(ledger, number)
+        has_plugins = context.installed.has_plugins("pytest_aqe")
+        folder = context.folder / "reports"
+        writing.write_reports(report, context.places.root, folder, context.mask, has_plugins)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for notice in dict.fromkeys(self._context.notices):
+            terminalreporter.write_line(f"aqe: {terminal.printable(notice)}", yellow=True)
+        for line in self._lines:
+            terminalreporter.write_line(line)

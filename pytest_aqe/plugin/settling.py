@@ -1,0 +1,85 @@
+"""Stores a run, and follows it up until no test of the suite is left in doubt."""
+
+import pytest
+
+from pytest_aqe.impact.commit import Commit
+from pytest_aqe.impact.outcomes import Outcome, store_run
+from pytest_aqe.impact.plan import Plan
+from pytest_aqe.plugin.account import Account
+from pytest_aqe.plugin.context import Context
+from pytest_aqe.plugin.followup import FollowUp
+from pytest_aqe.plugin.keeper import Keeper
+from pytest_aqe.plugin.orders import Orders, orders_for
+from pytest_aqe.plugin.results import Result
+from pytest_aqe.plugin.workers import Delivery
+from pytest_aqe.store import database
+
+# Each round can show more tests to be owed. After these, everything is run.
+_ROUNDS = 3
+
+
+class Settling:
+    def __init__(self, context: Context, keeper: Keeper, account: Account) -> None:
+        self._context, self._keeper, self._account = context, keeper, account
+        self._follow_up = FollowUp(context, account.results)
+        self.commits: list[Commit] = []
+        self._pending: dict[str, list[str]] | None = None
+        """The tests that the last round showed to be owed. None if it could not be stored."""
+
+    def store(self, plan: Plan, deliveries: list[Delivery], results: dict[str, Result]) -> None:
+        account, self._pending = self._account, None
+        with self._context.guard("this run was not stored"):
+            with database.transaction(plan.ledger.db):
+                stored = store_run(
+                    plan,
+                    [each.recording for each in deliveries if each.recording],
+                    {
+                        nodeid: Outcome(each.outcome, each.seconds)
+                        for nodeid, each in results.items()
+                    },
+                    account.fresh - account.pending.keys(),
+                    self._context.places.started,
+                    any(each.selected.skipped_paths for each in deliveries),
+                )
+            self.commits.append(stored.commit)
+            self._pending = stored.pending
+            account.pending |= stored.pending
+            account.doubts |= stored.doubts
+
+    def follow_up(self, plan: Plan, session: pytest.Session) -> None:
+        """Confirm the failures that were held, and run the tests that are owed after all."""
+        account, results = self._account, self._account.results
+        held = {nodeid: needs for nodeid, (needs, _) in results.held.items()}
+        tests = held
+        for _ in range(_ROUNDS):
+            if self._pending is None:
+                break
+            tests = {nodeid: [] for nodeid in self._pending if nodeid in account.suite} | tests
+            if not tests:
+                break
+            self._pending = None
+            with self._context.guard("a follow-up run failed"):
+                plan = self._keeper.plan(plan.request._replace(only=tests))
+                self._run(plan, orders_for(plan, selects=True), set(tests))
+            tests = {}
+        is_open = self._pending is None or not account.suite.keys().isdisjoint(self._pending)
+        if is_open and account.is_partial and results.results:
+            # What this run changed for the tests that it left out is not known, so run them.
+            session.testsfailed += 1
+            with self._context.guard("tests that may be owed could not be run"):
+                self._run(None, Orders(), set(account.suite))
+                session.testsfailed -= 1
+        account.confirmed = held.keys() - results.held.keys()
+        account.extra_seconds = self._follow_up.extra_seconds
+
+    def _run(self, plan: Plan | None, orders: Orders, wanted: set[str]) -> None:
+        delivery, results = self._follow_up.run(orders, wanted)
+        with self._context.guard("a follow-up run was not stored"):
+            plan = plan or self._keeper.plan(self._account.plan.request)
+            self.store(plan, [delivery], results)
+
+    def release_held(self) -> None:
+        """Report the failures that could not be run again."""
+        held = self._account.results.held
+        for nodeid in list(held):
+            self._follow_up.publish(held.pop(nodeid)[1])

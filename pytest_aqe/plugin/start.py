@@ -1,0 +1,104 @@
+"""Begins recording before any conftest is loaded, and takes up a role once pytest is configured."""
+
+import os
+import shutil
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+from _pytest.assertion.rewrite import AssertionRewritingHook
+
+from pytest_aqe import settings
+from pytest_aqe.coverage.config import wants_branches
+from pytest_aqe.errors import BadInput
+from pytest_aqe.impact.packages import Installed
+from pytest_aqe.masking import Masker
+from pytest_aqe.places import Places
+from pytest_aqe.plugin.context import Context
+from pytest_aqe.plugin.followup import StandIn
+from pytest_aqe.plugin.run import Run
+from pytest_aqe.plugin.workers import Worker
+from pytest_aqe.processes import CHILD_VARIABLE
+from pytest_aqe.record import child
+from pytest_aqe.record.recorder import Recorder
+from pytest_aqe.record.tracer import MONITORS_BRANCHES, CannotTrace
+
+
+def start(config: pytest.Config) -> None:
+    options, root = config.known_args_namespace, config.rootpath
+    try:
+        tools = settings.read_tool_tables(root)
+        own_settings = settings.parse(tools)
+    except BadInput as error:
+        raise pytest.UsageError(f"aqe: {error}") from error
+    installed = Installed(sys.path)
+    places = Places(root, installed.local_packages)
+    folder = (
+        Path(config.invocation_params.dir, options.aqe_dir) if options.aqe_dir else root / ".aqe"
+    )
+    places.ignore(folder)
+    if options.basetemp:
+        places.add_scratch(Path(config.invocation_params.dir, options.basetemp))
+    context = Context(
+        config,
+        own_settings,
+        places,
+        installed,
+        folder,
+        dict(os.environ),
+        Masker(os.environ),
+        places.import_folders(),
+        bool(getattr(options, "cov_branch", False)) or wants_branches(root, tools, os.environ),
+    )
+    try:
+        _record(context)
+    except CannotTrace as error:
+        context.cannot_record = str(error)
+    except Exception as error:
+        context.cannot_record = context.describe_fault(error)
+    config.pluginmanager.register(_Roles(context), "aqe-roles")
+
+
+def _record(context: Context) -> None:
+    config, options = context.config, context.config.known_args_namespace
+    needs_settrace = sys.version_info < (3, 12) or (context.branches and not MONITORS_BRANCHES)
+    if needs_settrace and getattr(options, "cov_source", None) and not options.no_cov:
+        raise CannotTrace("pytest-cov needs the only tracer that this Python has")
+    folder = tempfile.mkdtemp(prefix="aqe-children-")
+    config.add_cleanup(partial(shutil.rmtree, folder, ignore_errors=True))
+    recorder = Recorder(context.places, context.branches, folder)
+    config.add_cleanup(recorder.stop)
+    os.environ[CHILD_VARIABLE] = child.instructions(recorder, context.branches)
+    config.add_cleanup(context.stop_following_children)
+    recorder.start([AssertionRewritingHook])
+    child.follow_forks(recorder, fresh=True)
+    context.recorder = recorder
+
+
+class _Roles:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._notice = ""
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        """xdist's own hook, which decides whether to start workers, runs after this."""
+        context = self._context
+        role: object
+        try:
+            if hasattr(config, "workerinput"):
+                role = Worker(context)
+            elif orders := config.getoption("aqe_orders"):
+                role = StandIn(context, Path(orders))
+            else:
+                role = Run(context)
+        except Exception as error:
+            self._notice = f"aqe: running everything: {context.describe_fault(error)}"
+            return
+        config.pluginmanager.register(role, "aqe-role")
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._notice:
+            terminalreporter.write_line(self._notice, yellow=True)

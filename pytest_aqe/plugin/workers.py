@@ -1,0 +1,97 @@
+"""A process that collects and runs tests, and the two ends of that job under xdist."""
+
+import json
+from typing import Any, NamedTuple
+
+import pytest
+
+from pytest_aqe.plugin.context import TEST_ID, Context
+from pytest_aqe.plugin.invocation import Invocation
+from pytest_aqe.plugin.orders import Orders
+from pytest_aqe.plugin.recording import Recordist
+from pytest_aqe.plugin.selection import Selected, Selection
+from pytest_aqe.record.recording import Recording
+
+_KEY = "pytest_aqe"
+
+
+class Delivery(NamedTuple):
+    selected: Selected
+    recording: Recording | None
+    notices: list[str]
+
+    @classmethod
+    def from_json(cls, data: list[Any]) -> "Delivery":
+        selected, recording, notices = data
+        return cls(Selected(*selected), recording and Recording.from_json(recording), notices)
+
+
+class Crew:
+    """The plugin objects of a process that runs tests."""
+
+    def __init__(self, context: Context, invocation: Invocation, orders: Orders) -> None:
+        self._context = context
+        self.selection = Selection(context, invocation, orders)
+        self._recordist = None
+        plugins = context.config.pluginmanager
+        plugins.register(self, "aqe-crew")
+        plugins.register(self.selection, "aqe-selection")
+        if recorder := context.recorder:
+            recorder.state.changed_names.update(orders.shared_names)
+            self._recordist = Recordist(context, recorder, invocation, self.selection)
+            plugins.register(self._recordist, "aqe-recordist")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Any:
+        report = yield
+        if (nodeid := item.stash.get(TEST_ID, report.nodeid)) != report.nodeid:
+            report.aqe_id = nodeid
+        return report
+
+    def deliver(self) -> list[Delivery]:
+        recording = None
+        if self._recordist:
+            with self._context.guard("nothing was recorded"):
+                recording = self._recordist.finish()
+        return [Delivery(self.selection.selected, recording, self._context.notices)]
+
+
+class Worker:
+    """Takes frozen orders, so that all workers collect the same ids. It never opens the store."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        config: Any = context.config
+        sent = config.workerinput.get(_KEY)
+        orders = Orders(*json.loads(sent)) if sent else Orders()
+        self._crew = Crew(context, Invocation(context), orders)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        config: Any = self._context.config
+        config.workeroutput[_KEY] = json.dumps(self._crew.deliver()[0])
+
+
+class Controller:
+    def __init__(self, context: Context, orders: Orders) -> None:
+        self._context, self._orders = context, json.dumps(orders)
+        self._deliveries: list[Delivery] = []
+        # The workers record all that matters, each for its own children.
+        context.stop_following_children()
+        if context.recorder:
+            context.recorder.stop()
+        context.config.pluginmanager.register(self, "aqe-controller")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_KEY] = self._orders
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        """A worker that crashed delivers nothing, so its tests leave no evidence."""
+        if sent := getattr(node, "workeroutput", {}).pop(_KEY, None):
+            self._deliveries.append(Delivery.from_json(json.loads(sent)))
+            self._context.notices += self._deliveries[-1].notices
+
+    def deliver(self) -> list[Delivery]:
+        return self._deliveries

@@ -1,0 +1,1 @@
+"""Watches a pytest process and notes what each test touches."""

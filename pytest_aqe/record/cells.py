@@ -1,0 +1,257 @@
+"""Cheap checks of whether an object, or anything inside it, has changed since the last look."""
+
+import gc
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from operator import is_not
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from pytest_aqe.record import objects
+from pytest_aqe.record.audit import address
+from pytest_aqe.record.objects import ATOMS, LRU_CACHE, Shape
+
+ABSENT = object()
+_END = (object(),)
+# A global such as a web application leads to most of the heap. Look no further than this.
+_MAX_NODES, _MAX_DEPTH, _MAX_LENGTH = 400, 8, 20_000
+_CACHE_WORDS = ("cache", "memo")
+
+
+class Change(NamedTuple):
+    place: str
+    old: object
+    new: object
+    is_fill: bool
+    memo: str
+    """The name that would have to be a memo for this to count as a fill."""
+
+
+class _Live:
+    """Iterates afresh each time, as a dict's view does."""
+
+    __slots__ = ("arguments", "produce")
+
+    def __init__(self, produce: Callable[..., Iterable[Any]], *arguments: Any) -> None:
+        self.produce, self.arguments = produce, arguments
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.produce(*self.arguments))
+
+
+def differs(views: Iterable[Iterable[Any]], seen: list[Any]) -> bool:
+    """By identity, which runs no code of the objects and stays in C. The views end in a marker."""
+    return any(map(is_not, chain.from_iterable(views), seen))
+
+
+def _slots(value: object, shape: Shape) -> list[object]:
+    return [each for _, each in objects.slot_values(value, shape)]
+
+
+def _cache_counts(wrapper: Any) -> object:
+    return wrapper.cache_info()[1:]
+
+
+class Node:
+    """One watched object."""
+
+    __slots__ = (
+        "cell", "children", "depth", "is_cache", "is_foreign", "members", "name", "place",
+        "read", "reading", "seen", "shape", "value", "views",
+    )  # fmt: skip
+
+    def __init__(self, cell: "Cell", value: Any, shape: Shape, parent: "Node | None", label: str):
+        self.cell, self.value, self.shape = cell, value, shape
+        self.place: str = parent.place + label if parent else cell.key
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.name: str = label[1:] if label[0] == "." or not parent else parent.name
+        self.children: dict[str, Node] = {}
+        self.is_cache: bool = (
+            type(value) is LRU_CACHE
+            or bool(parent and parent.is_cache and label[0] == ".")  # its parts, not its entries
+            or is_cache_name(self.name + shape.name)
+        )
+        self.is_foreign: bool = bool(parent and parent.is_foreign) or (
+            shape.in_python and not shape.container and not cell.heap.owns(shape)
+        )
+        self.read: Callable[[], object] | None = None
+        self.views: list[Iterable[Any]] = []
+        self._choose_views()
+        self.members: dict[str, Any] = {}
+        self.look()
+
+    def _choose_views(self) -> None:
+        value, shape, kind, views = self.value, self.shape, type(self.value), self.views
+        if shape.reading:
+            self.read = lambda: objects.reading(value, shape)
+        elif kind is LRU_CACHE:
+            self.read = lambda: _cache_counts(value)
+        elif shape.container and shape.container.__len__(value) > _MAX_LENGTH:
+            self.read = lambda: shape.container.__len__(value)
+        elif kind is FunctionType:
+            views.append(value.__dict__.values())
+            if value.__closure__:
+                views.append(_Live(gc.get_referents, *value.__closure__))
+        else:
+            if shape.container is dict:
+                views += dict.keys(value), dict.values(value)
+            elif shape.container in (list, set, deque):
+                plain = kind is shape.container
+                views.append(value if plain else _Live(shape.container.__iter__, value))
+            if shape.dict_getter or shape.is_thread_local:
+                views.append(objects.namespace(value, shape).values())
+            if shape.slots:
+                views.append(_Live(_slots, value, shape))
+        views.append(_END)
+
+    def look(self) -> None:
+        self.seen = list(chain.from_iterable(self.views))
+        self.reading = self.read() if self.read else None
+        if self.read and type(self.value) is not LRU_CACHE:
+            self.members = {"=": self.reading}
+        else:
+            self.members = objects.members(self.value, self.shape, self.cell.heap.label)
+
+    def has_changed(self) -> bool:
+        return self.read() != self.reading if self.read else differs(self.views, self.seen)
+
+    def change(self, label: str, old: object, new: object) -> Change:
+        is_attribute, name = label[0] == ".", label[1:]
+        is_fill = self.is_cache or (is_attribute and is_cache_name(name))
+        memo = ""
+        if (old is ABSENT or old is None) and label[0] != "#":
+            memo = name if is_attribute else self.name
+            is_fill |= self.is_foreign or type(self.value) is FunctionType
+            # What cached_property and a caching __getattr__ do.
+            lazy = self.shape.lazy_attributes or self.shape.is_lazy(name)
+            is_fill |= is_attribute and lazy
+        return Change(self.place + label, old, new, is_fill, memo)
+
+
+def is_cache_name(name: str) -> bool:
+    return any(word in name.lower() for word in _CACHE_WORDS)
+
+
+class Heap:
+    """All watched objects. Each belongs to the first cell that reached it."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[int, Node] = {}
+        self.modules: set[str] = set()
+
+    def owns(self, shape: Shape) -> bool:
+        return shape.name.rpartition(".")[0] in self.modules
+
+    def known(self, value: object) -> str | None:
+        node = self.nodes.get(address(value))
+        return node.place if node and node.cell.is_original(node) else None
+
+    def label(self, key: object) -> str:
+        return objects.label(key, self.known)
+
+
+class Cell:
+    """A global or a class attribute, with all that can be reached from it."""
+
+    def __init__(self, heap: Heap, key: str, name: str, value: object) -> None:
+        self.heap, self.key = heap, key
+        self.names = {name}
+        """The identifiers through which code can get at it."""
+        self.links: set[Cell] = set()
+        """Other cells that own something reachable from this one."""
+        self._nodes: dict[int, Node] = {}
+        self._original: set[int] = set()
+        self._grow(None, [("." + name, value)])
+        self._original = set(self._nodes)
+        self._flatten()
+
+    def is_original(self, node: Node) -> bool:
+        """Whether it was there from the start, and so is the same in every run."""
+        return address(node.value) in self._original
+
+    def __bool__(self) -> bool:
+        return bool(self._nodes)
+
+    def _grow(self, parent: Node | None, found: Iterable[tuple[str, object]]) -> None:
+        # Breadth first, so that the limit cuts off the far parts.
+        queue = deque((parent, label, value) for label, value in found if type(value) not in ATOMS)
+        limit = len(self._nodes) + _MAX_NODES
+        while queue and len(self._nodes) < limit:
+            parent, label, value = queue.popleft()
+            if (known := self.heap.nodes.get(address(value))) is not None:
+                if known.cell is not self:
+                    self.links |= {known.cell, *known.cell.links}
+                continue
+            shape = objects.shape_of(value)
+            if not objects.can_change(value, shape):
+                continue
+            node = Node(self, value, shape, parent, label)
+            self._nodes[address(value)] = self.heap.nodes[address(value)] = node
+            if parent:
+                parent.children[label] = node
+            if node.depth < _MAX_DEPTH:
+                inside = node.members.items()
+                queue += ((node, key, each) for key, each in inside if type(each) not in ATOMS)
+
+    def _flatten(self) -> None:
+        nodes = self._nodes.values()
+        self._views = [view for node in nodes for view in node.views]
+        self._seen = list(chain.from_iterable(node.seen for node in nodes))
+        self._read = [node for node in nodes if node.read]
+
+    def changes(self) -> list[Change]:
+        if not differs(self._views, self._seen) and not (
+            self._read and any(node.has_changed() for node in self._read)
+        ):
+            return []
+        changes = []
+        for node in [node for node in self._nodes.values() if node.has_changed()]:
+            if address(node.value) not in self._nodes:
+                continue  # it was inside something that has just been replaced
+            before = node.members
+            node.look()
+            for label in changed_keys(before, node.members):
+                old, new = before.get(label, ABSENT), node.members.get(label, ABSENT)
+                # Evictions and a cache's record of use change no result.
+                if not (node.is_cache and (new is ABSENT or node.shape.container is deque)):
+                    changes.append(node.change(label, old, new))
+                if label in node.children:
+                    self._drop(node.children.pop(label))
+                if new is not ABSENT:
+                    self._grow(node, [(label, new)])
+        self._flatten()
+        return changes
+
+    def _drop(self, node: Node) -> None:
+        del self._nodes[address(node.value)], self.heap.nodes[address(node.value)]
+        self._original.discard(address(node.value))
+        for child in node.children.values():
+            self._drop(child)
+
+    def close(self) -> None:
+        for key in self._nodes:
+            del self.heap.nodes[key]
+        self._nodes = {}
+        self._flatten()
+
+
+def changed_keys(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    changed = [key for key, value in after.items() if before.get(key, ABSENT) is not value]
+    return changed + [key for key in before if key not in after]
+
+
+class Namespace:
+    """The globals of a module or the attributes of a class, without looking inside the values."""
+
+    def __init__(self, key: str, names: set[str], content: dict[str, Any]) -> None:
+        self.key, self.names, self.content = key, names, content
+        self._views = [content.values(), _END]
+        self.look()
+
+    def look(self) -> None:
+        self.before = self.content.copy()
+        self._seen = [*self.before.values(), *_END]
+
+    def has_changed(self) -> bool:
+        return differs(self._views, self._seen)

@@ -1,0 +1,259 @@
+"""Sees the files, folders and environment variables that code reads and writes."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial, update_wrapper
+from threading import get_ident
+from types import BuiltinFunctionType
+from typing import Any
+
+from pytest_aqe import fingerprints
+from pytest_aqe.evidence import SERVICE, UNKNOWN, WORKING_FOLDER, Effect, Input, Kind, Write
+from pytest_aqe.places import SCRATCH, Places
+from pytest_aqe.record import audit
+from pytest_aqe.record.callers import Caller, Callers
+from pytest_aqe.record.patches import Patches
+from pytest_aqe.record.trace import Trace
+
+_WRITES = os.O_WRONLY | os.O_RDWR
+_REPLACES = os.O_TRUNC | os.O_EXCL
+_PREDICATES = ("exists", "lexists", "isfile", "isdir", "islink")
+# What these ask of a path is at most whether it is there.
+_ASKS_FOR_EXISTENCE = frozenset((
+    *_PREDICATES, "is_file", "is_dir", "is_symlink", "realpath", "resolve", "which", "makedirs",
+    "mkdir", "glob", "rglob", "iglob", "_iglob", "walk", "samefile", "ismount",
+))  # fmt: skip
+_IMPORTERS = ("importlib._bootstrap_external", "_frozen_importlib_external", "zipimport")
+_SOURCE_READERS = ("getsource", "getsourcelines", "findsource", "getcomments")
+
+
+class _Probe:
+    """Stands in for a function of the os module. Like a builtin, it never binds as a method."""
+
+    def __init__(self, function: Callable[..., Any], note: Callable[[Any], None]) -> None:
+        self._function, self._tell = function, note
+        update_wrapper(self, function)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if kwargs.get("dir_fd") is None:
+            self._tell(args[0] if args else kwargs.get("path"))
+        return self._function(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (_Os(), self._function.__name__)
+
+
+class _Os:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return __import__, ("os",)
+
+
+class InputWatch:
+    def __init__(
+        self, places: Places, callers: Callers, current: Callable[[], Trace], patches: Patches
+    ) -> None:
+        self._places, self._callers, self._current = places, callers, current
+        self._patches = patches
+        self._getcwd, self._path = os.getcwd, _RealPaths()
+        self._busy: set[int] = set()
+        self._scratch_writers: dict[str, Trace] = {}
+        self.first_seen: dict[Input, str] = {}
+        """Fingerprints from when a folder or path was first looked at, to compare at the end."""
+
+    def start(self) -> None:
+        listeners: dict[str, audit.Listener] = {
+            "open": self._on_open,
+            "os.listdir": self._on_listing,
+            "os.scandir": self._on_listing,
+            "os.remove": self._on_removal,
+            "os.rename": self._on_rename,
+            "os.mkdir": self._on_removal,
+            "ctypes.dlopen": self._on_library,
+            "sqlite3.connect": self._on_database,
+        }
+        self._patches.listen(listeners)
+        # Python raises no audit event for these.
+        for name, kind in (("stat", ""), ("lstat", ""), ("access", Kind.EXISTS)):
+            real = getattr(os, name)
+            probe = _Probe(real, partial(self._note, kind))
+            self._patches.set(os, name, probe)
+            for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+                if real in able:
+                    able.add(probe)
+        for name in _PREDICATES:
+            if type(real := getattr(os.path, name)) is BuiltinFunctionType:  # on Windows
+                self._patches.set(os.path, name, _Probe(real, partial(self._note, Kind.EXISTS)))
+        self._patches.set(os, "getcwd", _Probe(os.getcwd, self._on_getcwd))
+        self._watch_environment()
+
+    def _watch_environment(self) -> None:
+        kind = type(os.environ)
+        get, iterate = kind.__getitem__, kind.__iter__
+
+        def __getitem__(environ: Any, name: Any) -> Any:
+            __tracebackhide__ = True
+            if isinstance(name, str | bytes):
+                self._on_variable(os.fsdecode(name))
+            return get(environ, name)
+
+        def __iter__(environ: Any) -> Iterator[Any]:
+            self._on_variable("*")
+            return iterate(environ)
+
+        self._patches.set(kind, "__getitem__", __getitem__)
+        self._patches.set(kind, "__iter__", __iter__)
+
+    def _on_variable(self, name: str) -> None:
+        inputs = self._current().inputs
+        if (Kind.ENV, name) in inputs or (Kind.ENV, "*") in inputs:
+            return
+        caller = self._callers.find()
+        # patch.dict copies the environment only to put it back.
+        if not (caller.is_rig or "unittest.mock" in caller.via or fingerprints.is_volatile(name)):
+            inputs.add((Kind.ENV, name))
+
+    def _on_getcwd(self, _nothing: None) -> None:
+        inputs = self._current().inputs
+        if WORKING_FOLDER not in inputs and not self._callers.find().is_rig:
+            inputs.add(WORKING_FOLDER)
+
+    def _on_open(self, args: tuple[Any, ...]) -> None:
+        path, _mode, flags = args
+        if flags & os.O_RDWR or not flags & _WRITES:
+            if not flags & _REPLACES:
+                self._note(Kind.FILE, path)
+        if flags & _WRITES:
+            self._note("write", path)
+
+    def _on_listing(self, args: tuple[Any, ...]) -> None:
+        self._note(Kind.FOLDER, "." if args[0] is None else args[0])
+
+    def _on_removal(self, args: tuple[Any, ...]) -> None:
+        if args[-1] in (None, -1):  # else the path is relative to a descriptor
+            self._note("write", args[0])
+
+    def _on_rename(self, args: tuple[Any, ...]) -> None:
+        self._note(Kind.FILE, args[0])
+        self._note("write", args[0])
+        self._note("write", args[1])
+
+    def _on_library(self, args: tuple[Any, ...]) -> None:
+        if args[0] is not None and os.sep in str(args[0]):
+            self._note(Kind.FILE, args[0])
+
+    def _on_database(self, args: tuple[Any, ...]) -> None:
+        if not isinstance(args[0], str | bytes | os.PathLike) or self._callers.find().is_rig:
+            return
+        path = os.fsdecode(args[0])
+        if path in ("", ":memory:") or "mode=memory" in path or path.startswith("file::memory:"):
+            return
+        if path.startswith("file:"):
+            from urllib.parse import unquote, urlsplit
+
+            path = unquote(urlsplit(path).path)
+        self._current().inputs.add(SERVICE)
+        self._note(Kind.FILE, path)
+        self._note(Kind.FILE, path + "-wal")
+
+    def _note(self, kind: str, given: object) -> None:
+        """`kind` is empty for a stat, whose meaning depends on who asks."""
+        if not isinstance(given, str | bytes | os.PathLike) or get_ident() in self._busy:
+            return
+        self._busy.add(get_ident())
+        try:
+            self._note_path(kind, os.fsdecode(given))
+        except (OSError, TypeError, ValueError):
+            pass  # the path is unusable, as the call that we stand before is about to find
+        finally:
+            self._busy.discard(get_ident())
+
+    def _note_path(self, kind: str, given: str) -> None:
+        is_relative = not self._path.isabs(given)
+        path = self._path.normpath(self._path.join(self._getcwd(), given) if is_relative else given)
+        name = self._places.name(path)
+        if name is None and "-info" not in path:
+            return
+        caller = self._callers.find()
+        if caller.is_rig or not (kind := _meaning(kind, path, caller)):
+            return
+        trace = self._current()
+        if name is None:
+            trace.inputs.update(_distribution(path))
+            return
+        if is_relative:
+            trace.inputs.add(WORKING_FOLDER)
+        if name == SCRATCH:
+            self._note_scratch(kind, path, trace)
+        elif kind == "write":
+            if name not in trace.written:
+                trace.written[name] = path, fingerprints.of_existence(path)
+        elif name not in trace.written:
+            trace.inputs.add((kind, name))
+            if kind != Kind.FILE and (kind, name) not in self.first_seen:
+                look = fingerprints.of_folder if kind == Kind.FOLDER else fingerprints.of_existence
+                self.first_seen[kind, name] = look(path)
+
+    def note_folder(self, path: str, trace: Trace) -> None:
+        """For a folder that pytest is about to list."""
+        if (name := self._places.name(path)) not in (None, SCRATCH):
+            trace.inputs.add((Kind.FOLDER, name))
+            self.first_seen.setdefault((Kind.FOLDER, name), fingerprints.of_folder(path))
+        else:
+            trace.inputs.add((Kind.UNSEEN, "a folder outside the project"))
+
+    def _note_scratch(self, kind: str, path: str, trace: Trace) -> None:
+        """Scratch files are no inputs, but one test can leave them for another."""
+        if kind == "write":
+            if trace.is_test:
+                self._scratch_writers[path] = self._scratch_writers[self._path.dirname(path)] = (
+                    trace
+                )
+        elif (writer := self._scratch_writers.get(path, trace)) is not trace:
+            if kind == Kind.FOLDER or fingerprints.of_existence(path) != "folder":
+                shared = (Kind.STATE, "the scratch file " + self._path.basename(path))
+                writer.writes[shared[1]] = Write(Effect.SET, [shared], {"": UNKNOWN}, [])
+                trace.inputs.add(shared)
+
+    def settle(self, trace: Trace) -> None:
+        """Count the project's files that are still different as shared state."""
+        for name, (path, before) in trace.written.items():
+            now = fingerprints.of_existence(path)
+            if now != before or now not in (fingerprints.ABSENT, "folder"):
+                readers: list[Input] = [(Kind.FILE, name)]
+                if now != before:
+                    readers += (Kind.EXISTS, name), (Kind.FOLDER, name.rpartition("/")[0] or ".")
+                trace.writes["the file " + name] = Write(Effect.SET, readers, {"": UNKNOWN}, [])
+        trace.written = {}
+
+
+class _RealPaths:
+    """os.path's functions as they are now, before any test patches them."""
+
+    def __init__(self) -> None:
+        path = os.path
+        self.isabs, self.join, self.normpath = path.isabs, path.join, path.normpath
+        self.dirname, self.basename = path.dirname, path.basename
+
+
+def _meaning(kind: str, path: str, caller: Caller) -> str:
+    """What the caller learns, or nothing if that is tracked in another way."""
+    via = caller.via
+    if any(module in via for module in _IMPORTERS) and "pkgutil" not in via:
+        return kind if kind == Kind.FILE and not path.endswith((".py", ".pyc")) else ""
+    if "importlib.metadata" in via:
+        return kind if "-info" in path else ""
+    if "linecache" in via:
+        # A traceback or a warning quotes source, but a test does not depend on its layout.
+        return Kind.FILE if via.get("inspect") in _SOURCE_READERS else ""
+    if not kind:
+        exists = "inspect" in via or not _ASKS_FOR_EXISTENCE.isdisjoint(via.values())
+        return Kind.EXISTS if exists else Kind.FILE
+    return kind
+
+
+def _distribution(path: str) -> list[Input]:
+    folder, filename = path.split(os.sep)[-2:]
+    if not folder.endswith("-info"):
+        return []
+    return [(Kind.DISTRIBUTION, "*" if filename == "entry_points.txt" else folder)]

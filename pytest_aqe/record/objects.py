@@ -1,0 +1,293 @@
+"""Looks inside objects without running any of their code."""
+
+import gc
+import re
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum
+from functools import lru_cache, partial
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any
+from weakref import ReferenceType
+from zlib import crc32
+
+from pytest_aqe import fingerprints
+from pytest_aqe.evidence import UNKNOWN
+from pytest_aqe.record.audit import address
+
+ATOMS = frozenset((type(None), bool, int, float, complex, str, bytes, range, type(...)))
+LRU_CACHE: type = type(lru_cache(len))
+# Bookkeeping that Python and pytest add to namespaces as they go.
+NOISE = frozenset((
+    "__warningregistry__", "__slotnames__", "__annotations__", "__annotations_cache__",
+    "__annotate_func__", "__abstractmethods__", "_abc_impl", "__builtins__", "__spec__",
+    "__loader__", "__path__", "__all__", "pytestmark", "__dataclass_fields__",
+    "__dataclass_params__", "__orig_bases__", "__parameters__", "__signature__",
+))  # fmt: skip
+# Their insides change all the time, and not because a test meant them to.
+_MACHINERY = (
+    "_pytest", "pytest", "pluggy", "typing", "_thread", "threading", "hypothesis", "concurrent",
+    "asyncio", "_asyncio", "multiprocessing", "queue", "_queue", "selectors", "importlib",
+)  # fmt: skip
+# Objects written in C whose state shows only through their own methods.
+_READINGS: dict[str, Callable[[Any], object]] = {
+    "itertools.count": repr,
+    "_io.StringIO": lambda stream: stream.getvalue(),
+    "_io.BytesIO": lambda stream: crc32(stream.getvalue()),
+    "builtins.bytearray": crc32,
+    "array.array": crc32,
+    "numpy.ndarray": lambda array: crc32(array.tobytes()) if array.nbytes < 1 << 16 else 0,
+    "sqlite3.Connection": lambda connection: connection.total_changes,
+    "_random.Random": lambda random: hash(sys.modules["_random"].Random.getstate(random)),
+    "_contextvars.ContextVar": lambda variable: address(variable.get(None)),
+    "logging.Logger": lambda log: (log.level, log.disabled, log.propagate, len(log.filters)),
+    "re.Pattern": lambda pattern: (pattern.pattern, pattern.flags),
+    "decimal.Decimal": repr,
+    "datetime.date": repr,
+    "datetime.time": repr,
+    "datetime.timedelta": repr,
+    "datetime.tzinfo": repr,
+    "pathlib.PurePath": str,
+    "pathlib._local.PurePath": str,
+}
+_FROZEN_READINGS = ("re.", "decimal.", "datetime.", "pathlib.")
+_SEQUENCES = (list, tuple, deque)
+_DESCRIPTORS = (GetSetDescriptorType, MemberDescriptorType)
+_HEAP_TYPE = 1 << 9
+_DIGEST_BUDGET = 5000
+
+
+class Shape:
+    """How to look into the instances of one class."""
+
+    def __init__(self, kind: type) -> None:
+        mro: tuple[Any, ...] = type.__getattribute__(kind, "__mro__")
+        names = [f"{_attribute(each, '__module__')}.{_attribute(each, '__name__')}" for each in mro]
+        read = next((name for name in names if name in _READINGS), "")
+        self.name = names[0]
+        self.reading = _READINGS.get(read)
+        self.frozen = read.startswith(_FROZEN_READINGS)
+        self.container: Any = next(
+            (each for each in mro if any(each is c for c in (dict, set, frozenset, *_SEQUENCES))),
+            None,
+        )
+        self.is_thread_local = "_thread._local" in names
+        self.closed = not self.is_thread_local and (
+            issubclass(kind, type | ModuleType | Enum | CodeType | BuiltinFunctionType)
+            or self.name.partition(".")[0] in _MACHINERY
+        )
+        self.slots = [
+            slot
+            for each in mro
+            if _attribute(each, "__flags__") & _HEAP_TYPE
+            for slot in _attribute(each, "__dict__").values()
+            if type(slot) is MemberDescriptorType and not slot.__name__.startswith("__")
+        ]
+        self.lazy_attributes = any("__getattr__" in _attribute(each, "__dict__") for each in mro)
+        self._classes = [_attribute(each, "__dict__") for each in mro]
+        # The descriptor that Python made, passing over any that a proxy class defines.
+        getters = (each.get("__dict__") for each in self._classes)
+        self.dict_getter: Any = next((g for g in getters if type(g) in _DESCRIPTORS), None)
+        self.in_python = "__module__" in _attribute(kind, "__dict__")
+        self.opaque = not (self.container or self.in_python or self.dict_getter or kind is object)
+
+    def is_lazy(self, name: str) -> bool:
+        """Whether the class computes this attribute, as a cached_property does."""
+        found = next((each[name] for each in self._classes if name in each), None)
+        return type(found) is not FunctionType and hasattr(type(found), "__get__")
+
+
+_attribute = type.__getattribute__
+_shapes: dict[int, tuple[type, Shape]] = {}
+
+
+def shape_of(value: object) -> Shape:
+    kind = type(value)
+    if (known := _shapes.get(address(kind))) is None:
+        known = kind, Shape(kind)
+        if "<locals>" not in _attribute(kind, "__qualname__"):  # let those be collected
+            _shapes[address(kind)] = known
+    return known[1]
+
+
+def can_change(value: Any, shape: Shape) -> bool:
+    """False for what is not worth watching: it is fixed, and holds nothing that is not."""
+    kind = type(value)
+    if kind is FunctionType:
+        if value.__closure__ or value.__name__ in value.__code__.co_names:
+            return True
+        defaults = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
+        return not ATOMS.issuperset(map(type, defaults))
+    if kind in (property, classmethod, staticmethod):
+        return any(can_change(each, shape_of(each)) for each in _wrapped(value))
+    if kind in (tuple, frozenset):
+        return not ATOMS.issuperset(map(type, value))
+    if shape.reading:
+        return not shape.frozen
+    return kind is MethodType or not (shape.closed or shape.opaque or kind is object)
+
+
+def _wrapped(value: Any) -> list[Any]:
+    if type(value) is property:
+        return [each for each in (value.fget, value.fset) if each]
+    return [value.__func__]
+
+
+def namespace(value: object, shape: Shape) -> dict[str, Any]:
+    if shape.is_thread_local:
+        return sys.modules["_thread"]._local.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
+    if shape.dict_getter and type(own := shape.dict_getter.__get__(value)) is dict:
+        return own
+    return {}
+
+
+def slot_values(value: object, shape: Shape) -> Iterator[tuple[str, object]]:
+    for slot in shape.slots:
+        try:
+            yield slot.__name__, slot.__get__(value)
+        except AttributeError:
+            continue
+
+
+def cached_results(wrapper: Any) -> dict[Any, Any]:
+    """The content of an lru_cache, which only the garbage collector can list."""
+    held = gc.get_referents(wrapper)
+    table = [each for each in held if type(each) is dict and each is not wrapper.__dict__][-1]
+    if wrapper.cache_info().maxsize is None:
+        return dict(table)
+    after = {address(each): held[place + 1] for place, each in reversed([*enumerate(held[:-1])])}
+    return {key: after.get(address(key)) for key in table}
+
+
+def members(value: Any, shape: Shape, label: Callable[[object], str]) -> dict[str, Any]:
+    """What the object refers to. Attribute names start with a dot."""
+    kind = type(value)
+    found: dict[str, Any] = {}
+    if kind is FunctionType:
+        found = {"." + name: each for name, each in value.__dict__.items() if name not in NOISE}
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            found.update(("." + name, each) for each in gc.get_referents(cell))
+        code, defaults = value.__code__, value.__defaults__ or ()
+        names = code.co_varnames[: code.co_argcount][::-1]
+        for name, each in (
+            *zip(names, defaults[::-1], strict=False),
+            *(value.__kwdefaults__ or {}).items(),
+        ):
+            found["." + name] = each
+        return found
+    if kind is LRU_CACHE:
+        found = {label(key): each for key, each in cached_results(value).items()}
+        return found | {".__wrapped__": value.__dict__.get("__wrapped__")}
+    if kind in (property, classmethod, staticmethod):
+        return {f"#{place}": each for place, each in enumerate(_wrapped(value))}
+    if kind is MethodType:
+        return {".__self__": value.__self__, ".__func__": value.__func__}
+    if kind is partial:
+        return {".func": value.func, ".args": value.args, ".keywords": value.keywords}
+    if shape.container is dict:
+        found = {label(key): each for key, each in list(dict.items(value))}
+    elif shape.container in _SEQUENCES:
+        found = {f"#{place}": each for place, each in enumerate(shape.container.__iter__(value))}
+    elif shape.container:
+        found = {label(each): each for each in list(shape.container.__iter__(value))}
+    for name, each in (*namespace(value, shape).items(), *slot_values(value, shape)):
+        if name not in NOISE:
+            found[f".{name}"] = each
+    return found
+
+
+def reading(value: object, shape: Shape) -> object:
+    assert shape.reading
+    try:
+        return shape.reading(value)
+    except Exception:  # such as a closed stream
+        return None
+
+
+class _TooBig(Exception):
+    pass
+
+
+def digest(value: object, known: Callable[[object], str | None]) -> str:
+    """A hash that is the same in every process for the same value, or UNKNOWN.
+
+    `known` names the objects that were there before, which need not be described again.
+    """
+    parts: list[str] = []
+    try:
+        _describe(value, known, parts, {})
+    except (_TooBig, RecursionError, ValueError):
+        return UNKNOWN
+    return fingerprints.of_text("\0".join(parts))[:12]
+
+
+_ADDRESS = re.compile(r"0x[0-9a-f]{6,}|\b\d{13,}\b")
+
+
+def _describe(
+    value: Any, known: Callable[[object], str | None], parts: list[str], seen: dict[int, object]
+) -> None:
+    kind = type(value)
+    if kind in ATOMS:
+        parts.append(repr(value))
+        return
+    if len(parts) > _DIGEST_BUDGET:
+        raise _TooBig
+    if (name := known(value)) is not None or address(value) in seen:
+        parts.append(name or "again")
+        return
+    shape = shape_of(value)
+    parts.append(shape.name)
+    if shape.reading:
+        parts.append(_ADDRESS.sub("", repr(reading(value, shape))))
+    elif issubclass(kind, ReferenceType):
+        _describe(ReferenceType.__call__(value), known, parts, seen)
+    elif shape.closed:
+        parts.append(_name(value, shape))
+    elif shape.opaque and kind not in (MethodType, property):
+        if not shape.name.endswith(("descriptor", "wrapper", "getter")):
+            raise _TooBig
+    else:
+        if kind is not tuple:
+            seen[address(value)] = value
+        if kind is FunctionType:
+            parts.append(_behaviour(value.__code__))
+        parts += (base.__repr__(value) for base in (str, int, float) if issubclass(kind, base))
+        inside: Iterable[tuple[str, Any]] = members(
+            value, shape, partial(label, known=known)
+        ).items()
+        if shape.container in (set, frozenset):
+            parts += sorted(key for key, _ in inside)
+            return
+        for key, each in inside:
+            parts.append(key)
+            _describe(each, known, parts, seen)
+
+
+def _behaviour(code: CodeType) -> str:
+    """Code from a source file is traced whenever it runs. Generated code is not."""
+    if code.co_filename.endswith(".py"):
+        return code.co_qualname
+    return code.co_code.hex() + repr([each for each in code.co_consts if type(each) in ATOMS])
+
+
+def _name(value: Any, shape: Shape) -> str:
+    if issubclass(type(value), type):
+        return f"{_attribute(value, '__module__')}.{_attribute(value, '__qualname__')}"
+    if type(value) is BuiltinFunctionType:
+        return value.__qualname__
+    own = namespace(value, shape)
+    return str(own.get("__name__") or own.get("_name_") or "")
+
+
+def label(key: object, known: Callable[[object], str | None]) -> str:
+    return "'" + key if type(key) is str else digest(key, known)

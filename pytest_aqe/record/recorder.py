@@ -1,0 +1,221 @@
+"""Credits all that the watchers see to the piece of work that is under way."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
+
+from pytest_aqe.evidence import SUBCLASSES, Kind
+from pytest_aqe.places import Places
+from pytest_aqe.record import audit
+from pytest_aqe.record.callers import Callers
+from pytest_aqe.record.children import OutsideWatch
+from pytest_aqe.record.imports import ImportWatch
+from pytest_aqe.record.inputs import InputWatch
+from pytest_aqe.record.mentions import CodeIndex, Codes
+from pytest_aqe.record.patches import Patches
+from pytest_aqe.record.state import Changes, Mentions, StateWatch
+from pytest_aqe.record.trace import Trace
+from pytest_aqe.record.tracer import ArcTables, start_tracer
+
+DISPLACED = (Kind.UNSEEN, "code that ran while another tracer had taken over")
+
+
+class Loaded(NamedTuple):
+    name: str
+    trace: Trace
+    body: Trace | None
+    """The lines outside functions. None where the import was not traced."""
+
+
+class Recorder:
+    """Work nests: an import within a fixture within a test. The innermost gets the credit."""
+
+    def __init__(self, places: Places, branches: bool, child_folder: str) -> None:
+        self.places = places
+        self.arcs = ArcTables()
+        self.session = Trace()
+        self.modules: dict[str, Loaded] = {}
+        self.state = StateWatch()
+        self.state.changed_names.add(SUBCLASSES[1])
+        self.fault = ""
+        """Set if something of ours went wrong, after which nothing recorded can be trusted."""
+        self._stack = [self.session]
+        self._unswept: list[Trace] = []
+        self._codes = CodeIndex()
+        self._branches = branches
+        self._flushing = self.is_running = False
+        self._patches = Patches()
+        shared = places, Callers(places), self.current, self._patches
+        self.inputs, self.imports = InputWatch(*shared), ImportWatch(*shared)
+        self.outside = OutsideWatch(child_folder, *shared[1:])
+
+    def start(self, loaders: list[type] | None) -> None:
+        """With `loaders`, each import is recorded as work of its own. Raises CannotTrace."""
+        self._tracer = start_tracer(
+            self.places.python_source, self.arcs if self._branches else None
+        )
+        self._patches.on_undo(self._tracer.stop)
+        self.is_running = True
+        self.inputs.start()
+        self.imports.start()
+        self.outside.start()
+        self._patches.listen({"exec": self._on_exec})
+        self._watches_state = loaders is not None
+        if loaders is not None:
+            self.imports.wrap_loaders(loaders, self._importing)
+            self._adopt_untraced(self.session)
+
+    def current(self) -> Trace:
+        return self._stack[-1]
+
+    def enter(self, trace: Trace) -> None:
+        self.flush()
+        self._stack.append(trace)
+
+    def leave(self, trace: Trace, *more: Mentions) -> None:
+        self.flush(*more)
+        if trace in self._stack:  # by search, as threads can import at the same time
+            self._stack.remove(trace)
+        self._guarded(self._settle, trace)
+
+    def restart_after_fork(self) -> None:
+        """What ran before the fork is the parent's to record."""
+        self._stack = [Trace()]
+        self.imports.in_child = True
+
+    def flush(self, *more: Mentions) -> None:
+        if self.is_running and not self._flushing:
+            self._flushing = True
+            self._guarded(self._flush, more)
+            self._flushing = False
+
+    def _guarded(self, work: Any, argument: object) -> None:
+        try:
+            work(argument)
+        except RecursionError:
+            self.current().inputs.add((Kind.UNSEEN, "code that ran at the recursion limit"))
+        except Exception as error:
+            if os.environ.get("PYTEST_AQE_DEBUG"):
+                raise
+            self.fault = f"{type(error).__name__}: {error}"
+
+    def _flush(self, more: tuple[Mentions, ...]) -> None:
+        trace = self.current()
+        lines, arcs = self._tracer.drain()
+        trace.add_lines(lines, arcs)
+        if self._tracer.was_displaced():
+            trace.inputs.add(DISPLACED)
+        self.outside.credit(trace)
+        self.state.check_process(trace.changes)
+        if lines or more:
+            mentions = self._codes.mentions(lines, *more)
+            self.state.check(mentions, trace.changes)
+            shared = self.state.changed_names.intersection(mentions.all)
+            trace.inputs.update((Kind.STATE, name) for name in shared)
+
+    def _settle(self, trace: Trace) -> None:
+        for cell, write in trace.changes.settle(self.state.heap).items():
+            earlier = trace.writes.get(cell, write)
+            trace.writes[cell] = write._replace(facts=earlier.facts | write.facts)
+        self.inputs.settle(trace)
+        if trace.is_test:
+            self._unswept.append(trace)
+            self._sweep(False)
+
+    def sweep(self) -> None:
+        self._guarded(self._sweep, True)
+
+    def _sweep(self, at_any_cost: bool) -> None:
+        changes = Changes()
+        if self.state.sweep(changes, at_any_cost):
+            writes = changes.settle(self.state.heap)
+            for trace in self._unswept if writes else ():  # any of them may have done it
+                trace.writes = writes | trace.writes
+            self._unswept = []
+
+    def watch_fixture(self, key: str, value: object) -> None:
+        self._guarded(partial(self.state.watch_fixture, key), value)
+
+    def _on_exec(self, args: tuple[Any, ...]) -> None:
+        code = args[0]
+        if type(code) is CodeType and code.co_name == "<module>":
+            path = self.places.python_source(code.co_filename)
+            if path is None:
+                return
+            is_import = path in self.modules and self.modules[path].trace in self._stack
+            if is_import or (self._watches_state and path not in self._codes.modules):
+                self._codes.modules[path] = Codes(path, code)
+            if is_import:
+                one_liners = self._codes.modules[path].one_liners()
+                self._tracer.watch_calls([each for _, each in one_liners])
+            else:
+                self.current().inputs.add((Kind.SCRIPT, path))
+
+    @contextmanager
+    def _importing(self, module: ModuleType, path: str) -> Iterator[None]:
+        __tracebackhide__ = True
+        importer = self.current()
+        if path in self.modules:
+            # Loaded again, so what it runs is the importer's own work.
+            yield
+            return
+        trace, body = Trace(), Trace()
+        self.modules[path] = Loaded(module.__name__, trace, body)
+        self.enter(trace)
+        failed = True
+        try:
+            yield
+            failed = False
+        finally:
+            codes = self._codes.modules.get(path)
+            self.leave(trace, *([codes.mentions_at_import()] if codes else ()))
+            if codes:
+                self._split(trace, body, codes)
+            if failed or not codes:
+                # Each importer tries again, so each must answer for all that ran.
+                del self.modules[path]
+                self._codes.modules.pop(path, None)
+                for part in (trace, body):
+                    importer.add_lines(part.lines, part.arcs)
+                importer.inputs |= trace.inputs | {(Kind.FILE, path)}
+            else:
+                importer.inputs.add((Kind.USES, path))
+                self._guarded(partial(self.state.watch_module, module), path)
+
+    def _split(self, trace: Trace, body: Trace, codes: Codes) -> None:
+        """Move the module's own statements out of its trace, leaving the functions it called."""
+        path, one_liners = codes.path, codes.one_liners()
+        called = {audit.address(c) for c in self._tracer.called([c for _, c in one_liners])}
+        lines = trace.lines.pop(path, 0)
+        body.lines[path], body.arcs[path] = lines & codes.body, trace.arcs.pop(path, 0)
+        lines &= ~codes.body
+        for line, code in one_liners:
+            if audit.address(code) in called:
+                lines |= line
+        if lines:
+            trace.lines[path] = lines
+
+    def _adopt_untraced(self, user: Trace) -> None:
+        """Note the project's modules that were loaded in a way that we did not see."""
+        for name, module in list(sys.modules.items()):
+            if issubclass(type(module), ModuleType):
+                file = object.__getattribute__(module, "__dict__").get("__file__")
+                path = self.places.source(file) if type(file) is str else None
+                if path is not None and path not in self.modules and name != "__main__":
+                    if os.path.isfile(self.places.root / path):
+                        self.modules[path] = Loaded(name, Trace(), None)
+                        user.inputs.add((Kind.USES, path))
+
+    def stop(self) -> None:
+        self.flush()
+        self.is_running = False
+        self._patches.undo()
+
+    def finish(self) -> None:
+        self.stop()
+        self._guarded(self._settle, self.current())
+        self._adopt_untraced(Trace())

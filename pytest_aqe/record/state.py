@@ -1,0 +1,223 @@
+"""Finds what a test, a fixture or an import leaves changed in memory for later tests to see."""
+
+import gc
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from pytest_aqe import fingerprints, masking
+from pytest_aqe.evidence import WORKING_FOLDER, Effect, Input, Kind, Write, Writes
+from pytest_aqe.record import objects
+from pytest_aqe.record.audit import address
+from pytest_aqe.record.cells import (
+    ABSENT,
+    Cell,
+    Change,
+    Heap,
+    Namespace,
+    changed_keys,
+    is_cache_name,
+)
+from pytest_aqe.record.objects import ATOMS, NOISE
+
+# Looking at everything may take this share of the time. In between, we look by name.
+_SWEEP_SHARE = 0.02
+_MAX_FACTS = 64
+_METHODS = (FunctionType, property, classmethod, staticmethod)
+
+
+class Mentions(NamedTuple):
+    """The identifiers in the functions that ran."""
+
+    all: frozenset[str] | set[str]
+    assigning: frozenset[str] | set[str]
+    """Those in functions that assign to an attribute or a global."""
+
+
+class Changes:
+    """The changes that one test made, net of those that it undid."""
+
+    def __init__(self) -> None:
+        self._by_cell: dict[str, tuple[set[Input], dict[str, Change]]] = {}
+
+    def add(self, cell: str, readers: Iterable[Input], changes: Iterable[Change]) -> None:
+        known_readers, by_place = self._by_cell.setdefault(cell, (set(), {}))
+        known_readers.update(readers)
+        for change in changes:
+            first = by_place.get(change.place, change)
+            by_place[change.place] = first._replace(new=change.new)
+
+    def settle(self, heap: Heap) -> Writes:
+        writes = {}
+        for cell, (readers, by_place) in self._by_cell.items():
+            facts, memos = {}, set()
+            for change in by_place.values():
+                if change.old is change.new:
+                    continue
+                new = _digest(change.new, heap)
+                if new != "?" and new == _digest(change.old, heap):
+                    continue
+                facts[fingerprints.of_text(change.place)[:10]] = new
+                if not change.is_fill:
+                    memos.add(change.memo)
+            if len(facts) > _MAX_FACTS:
+                unknown = "?" in facts.values()
+                facts = {"*": "?" if unknown else fingerprints.of_text(repr(sorted(facts.items())))}
+            if facts:
+                effect = Effect.SET if memos else Effect.FILL
+                hopeless = "" in memos
+                writes[cell] = Write(effect, sorted(readers), facts, [] if hopeless else [*memos])
+        self._by_cell = {}
+        return writes
+
+
+def _digest(value: object, heap: Heap) -> str:
+    return "absent" if value is ABSENT else objects.digest(value, heap.known)
+
+
+class StateWatch:
+    def __init__(self) -> None:
+        self.heap = Heap()
+        self.changed_names: set[str] = set()
+        """Identifiers of state that has been seen to change. Tests that mention one read it."""
+        self._cells: dict[str, Cell] = {}
+        self._cells_by_name: dict[str, set[Cell]] = defaultdict(set)
+        self._spaces: dict[int, Namespace] = {}
+        self._spaces_by_name: dict[str, set[Namespace]] = defaultdict(set)
+        # Held here, because tests replace these in the os and time modules.
+        self._environ, self._getcwd, self._clock = os.environ, os.getcwd, time.perf_counter
+        self._variables: dict[Any, Any] = self._environ._data.copy()  # type: ignore[attr-defined]
+        self._folder = self._getcwd()
+        self._next_sweep = 0.0
+
+    def watch_module(self, module: ModuleType, path: str) -> None:
+        self.heap.modules.add(module.__name__)
+        if address(module) not in self._spaces:
+            self._watch_space(module, module.__name__, {"/" + path}, vars(module))
+
+    def _watch_space(self, owner: Any, key: str, names: set[str], content: dict[str, Any]) -> None:
+        space = self._spaces[address(owner)] = Namespace(key, names, content)
+        for name in (*names, key.rpartition(".")[2]):
+            self._spaces_by_name[name].add(space)
+        for name, value in space.before.items():
+            if type(name) is str and name not in NOISE:
+                self._watch_member(space, name, value)
+
+    def _watch_member(self, space: Namespace, name: str, value: Any) -> None:
+        kind = type(value)
+        if issubclass(kind, type):
+            content = gc.get_referents(type.__getattribute__(value, "__dict__"))[0]
+            owner = content.get("__module__")
+            if address(value) not in self._spaces and type(owner) is str:
+                if owner in self.heap.modules:
+                    self._watch_space(value, f"{space.key}.{name}", {name}, content)
+        if address(value) in self._spaces:
+            self._spaces_by_name[name].add(self._spaces[address(value)])
+        elif kind not in _METHODS and not name.startswith("__"):
+            self._spaces_by_name[name].add(space)
+        if kind in ATOMS or not objects.can_change(value, objects.shape_of(value)):
+            return
+        if (node := self.heap.nodes.get(address(value))) is not None:
+            self._name_cell(node.cell, {name})
+        else:
+            # A special method runs without being named, so go by its class.
+            names = {name} | (space.names if name.startswith("__") else set())
+            self._watch_value(f"{space.key}.{name}", names, name, value)
+
+    def _watch_value(self, key: str, names: set[str], name: str, value: object) -> None:
+        cell = self._cells[key] = Cell(self.heap, key, name, value)
+        self._name_cell(cell, names)
+
+    def _name_cell(self, cell: Cell, names: set[str]) -> None:
+        for each in (cell, *cell.links):
+            each.names |= names
+            for name in names:
+                self._cells_by_name[name].add(each)
+
+    def watch_fixture(self, name: str, value: object) -> None:
+        self.forget(name)
+        self._watch_value(name, {name}, name, value)
+
+    def forget(self, key: str) -> None:
+        if (cell := self._cells.pop(key, None)) is not None:
+            cell.close()
+            for name in cell.names:
+                self._cells_by_name[name].discard(cell)
+
+    def check(self, mentions: Mentions, into: Changes) -> None:
+        """Look at what the code that ran could name."""
+        spaces, cells = self._spaces_by_name, self._cells_by_name
+        self._check(
+            {each for name in mentions.assigning & spaces.keys() for each in spaces[name]},
+            {each for name in mentions.all if name in cells for each in cells[name]},
+            into,
+        )
+
+    def sweep(self, into: Changes, at_any_cost: bool) -> bool:
+        """Look at everything, if it is time to. That catches changes made through other names."""
+        start = self._clock()
+        if start < self._next_sweep and not at_any_cost:
+            return False
+        self._check(list(self._spaces.values()), list(self._cells.values()), into)
+        end = self._clock()
+        self._next_sweep = end + (end - start) / _SWEEP_SHARE
+        return True
+
+    def _check(self, spaces: Iterable[Namespace], cells: Iterable[Cell], into: Changes) -> None:
+        for cell in cells:
+            if changes := cell.changes():
+                self._name_cell(cell, cell.names)
+                self._note(cell.key, cell.names, changes, into)
+        for space in spaces:
+            if space.has_changed():
+                self._check_space(space, into)
+
+    def _check_space(self, space: Namespace, into: Changes) -> None:
+        before = space.before
+        space.look()
+        for name in changed_keys(before, space.before):
+            old, new = before.get(name, ABSENT), space.before.get(name, ABSENT)
+            is_submodule = old is ABSENT and type(new) is ModuleType
+            if type(name) is not str or name in NOISE or is_submodule:
+                continue
+            key = f"{space.key}.{name}"
+            names = {name} | (self._cells[key].names if key in self._cells else set())
+            names |= space.names if name.startswith("__") else set()
+            self.forget(key)
+            if new is not ABSENT:
+                self._watch_member(space, name, new)
+            memo = name if old is ABSENT or old is None else ""
+            self._note(key, names, [Change(key, old, new, is_cache_name(name), memo)], into)
+
+    def _note(self, key: str, names: set[str], changes: list[Change], into: Changes) -> None:
+        self.changed_names |= names
+        into.add(key, ((Kind.STATE, name) for name in names), changes)
+
+    def check_process(self, into: Changes) -> None:
+        """Look at the environment and the working directory."""
+        now: dict[Any, Any] = self._environ._data  # type: ignore[attr-defined]
+        if now != self._variables:
+            before, self._variables = self._variables, now.copy()
+            for key in {key for key, _ in before.items() ^ now.items()}:
+                name = os.fsdecode(key)
+                if not fingerprints.is_volatile(name):
+                    old, new = (_variable(name, each.get(key)) for each in (before, now))
+                    readers = [(Kind.ENV, name), (Kind.ENV, "*")]
+                    into.add("$" + name, readers, [Change("$" + name, old, new, False, "")])
+        try:
+            folder = self._getcwd()
+        except OSError:
+            folder = ""
+        if folder != self._folder:
+            change = Change(".", self._folder, folder, False, "")
+            into.add(WORKING_FOLDER[1], [WORKING_FOLDER], [change])
+            self._folder = folder
+
+
+def _variable(name: str, value: bytes | str | None) -> object:
+    if value is None:
+        return ABSENT
+    return True if masking.is_secret(name) else masking.without_passwords(os.fsdecode(value))

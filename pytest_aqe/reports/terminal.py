@@ -1,0 +1,88 @@
+"""The few lines at the end of a run."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_MAX_REASONS = 3
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.2f}s" if seconds < 10 else f"{seconds:.0f}s"
+    minutes = round(seconds) // 60
+    return (
+        f"{minutes}m {round(seconds) % 60}s"
+        if minutes < 60
+        else f"{minutes // 60}h {minutes % 60}m"
+    )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """A test id or a path must not steer the terminal, or start a line of its own."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def reasons(tests: Iterable[Mapping[str, Any]], most: int = _MAX_REASONS) -> list[str]:
+    found = Counter(each["reason"]["text"] for each in tests if "reason" in each).most_common()
+    lines = [f"{number:>7,}  {printable(text)}" for text, number in found[:most]]
+    if rest := found[most:]:
+        lines.append(
+            f"{sum(number for _, number in rest):>7,}  for {count(len(rest), 'other reason')}"
+        )
+    return lines
+
+
+def summary(report: Mapping[str, Any], is_dry: bool) -> list[str]:
+    run, tests = report["run"], report["tests"]
+    parts = [
+        f"{run['owed']:,} owed" if is_dry else f"{run['ran']:,} ran",
+        f"{run['fresh']:,} unaffected",
+    ]
+    if run["owed"] and not is_dry:
+        parts.append(f"{run['owed']:,} not run and still owed")
+    if run["fresh"]:
+        parts.append(f"about {duration(run['seconds_saved'])} of tests saved")
+    lines = [f"aqe: {', '.join(parts)}", *reasons(tests)]
+    if "would_skip" in run:
+        lines.append(
+            f"aqe: selection would have skipped {count(run['would_skip'], 'test')}"
+            f" ({duration(run['would_save'])}), of which {run['unexplained']:,} failed"
+        )
+    for test in tests:
+        if test.get("needs_order"):
+            lines.append(
+                f"aqe: passed only in pytest's own order, now kept: {printable(test['id'])}"
+            )
+        elif "doubt" in test:
+            lines.append(f"aqe: {_DOUBTS[test['doubt']]}: {printable(test['id'])}")
+    if len(lines) > 15:
+        lines[14:] = [f"aqe: and {len(lines) - 14:,} more in report.json"]
+    return lines if is_dry else lines + _coverage(report["coverage"])
+
+
+_DOUBTS = {
+    "unexplained": "failed although nothing that it uses was seen to change",
+    "miss": "selection missed this failure, so the test will always run",
+    "flaky": "flaky, as it failed and then passed on the same code",
+}
+
+
+def _coverage(coverage: Mapping[str, Any]) -> list[str]:
+    if coverage["status"] != "whole":
+        return [f"aqe: the suite's coverage is not measured: {printable(coverage['reason'])}"]
+    if not coverage["lines"]:
+        return []
+    line = f"aqe: the suite covers {percent(coverage['covered_lines'], coverage['lines'])} of lines"
+    if coverage["branches"]:
+        line += f" and {percent(coverage['covered_branches'], coverage['branches'])} of branches"
+    return [line]
+
+
+def percent(part: int, whole: int) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{part * 1000 // whole / 10:.1f}%" if whole else "100.0%"

@@ -1,0 +1,34 @@
+"""Writes the reports of a run, through the hooks."""
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pytest_aqe import hooks
+from pytest_aqe.masking import Masker
+from pytest_aqe.reports import failures, sarif
+from pytest_aqe.reports.files import write_whole
+
+REPORT_VERSION = 1
+
+
+def write_reports(
+    report: Mapping[str, Any], root: Path, folder: Path, mask: Masker, third_party: bool
+) -> None:
+    # The last run's must not pass for this run's, if writing fails.
+    for name in ("report.json", "results.sarif"):
+        (folder / name).unlink(missing_ok=True)
+    plugins = hooks.manager([failures, sarif, sys.modules[__name__]], third_party)
+    findings = [
+        each._replace(message=mask.message(each.message))
+        for found in plugins.hook.aqe_findings(report=report)
+        for each in found
+    ]
+    plugins.hook.aqe_write_report(report=report, findings=findings, root=root, folder=folder)
+
+
+@hooks.hookimpl
+def aqe_write_report(report: Mapping[str, Any], folder: Path) -> None:
+    write_whole(folder / "report.json", json.dumps(report, separators=(",", ":")))

@@ -1,0 +1,1 @@
+"""Puts the owed tests in order."""

@@ -1,0 +1,1 @@
+"""Turns source files into outlines: statements with fingerprints, and no text."""

@@ -1,0 +1,1 @@
+"""Keeps evidence and history in one SQLite file."""

@@ -1,0 +1,85 @@
+"""The layout of the store. docs/store.md explains it."""
+
+# MIGRATIONS[n] takes a store from version n to n + 1, and an empty file has version 0.
+# A released step never changes: add another.
+MIGRATIONS: list[list[str]] = [
+    [
+        """CREATE TABLE environments (
+            id INTEGER PRIMARY KEY,
+            name TEXT NOT NULL UNIQUE,
+            used REAL NOT NULL DEFAULT 0
+        )""",
+        # "generation" counts the writes of evidence, and "slice" is the last slice id given out.
+        "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL)",
+        "INSERT INTO counters VALUES ('generation', 0), ('slice', 0)",
+        """CREATE TABLE inputs (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            kind TEXT NOT NULL,
+            key TEXT NOT NULL,
+            UNIQUE (kind, key)
+        )""",
+        # One version of a source file, with each distinct set of its lines that something ran.
+        # Slice ids are negative, to tell them from the ids of other inputs.
+        """CREATE TABLE versions (
+            path TEXT NOT NULL,
+            digest TEXT NOT NULL,
+            slice_ids BLOB NOT NULL,
+            slices BLOB NOT NULL,
+            PRIMARY KEY (path, digest)
+        )""",
+        """CREATE TABLE outlines (
+            digest TEXT PRIMARY KEY,
+            summary TEXT NOT NULL,
+            units BLOB NOT NULL
+        )""",
+        """CREATE TABLE snapshots (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            environment INTEGER NOT NULL,
+            digest TEXT NOT NULL,
+            generation INTEGER NOT NULL,
+            content BLOB NOT NULL,
+            UNIQUE (environment, digest)
+        )""",
+        # The subject is a test id, or a path that was collected.
+        """CREATE TABLE evidence (
+            id INTEGER PRIMARY KEY,
+            environment INTEGER NOT NULL,
+            is_path INTEGER NOT NULL,
+            subject TEXT NOT NULL,
+            snapshot INTEGER NOT NULL,
+            inputs BLOB NOT NULL,
+            detail TEXT NOT NULL,
+            UNIQUE (environment, is_path, subject, snapshot)
+        )""",
+        """CREATE TABLE tests (
+            environment INTEGER NOT NULL,
+            nodeid TEXT NOT NULL,
+            outcome TEXT NOT NULL,
+            seconds REAL NOT NULL,
+            failure_rate REAL NOT NULL,
+            pending TEXT NOT NULL,
+            needs TEXT NOT NULL,
+            doubt TEXT NOT NULL,
+            PRIMARY KEY (environment, nodeid)
+        ) WITHOUT ROWID""",
+        # Cache fills are many and seldom needed, so they have a column of their own.
+        """CREATE TABLE sharers (
+            environment INTEGER NOT NULL,
+            name TEXT NOT NULL,
+            at TEXT NOT NULL,
+            writes TEXT NOT NULL,
+            fills TEXT NOT NULL,
+            PRIMARY KEY (environment, name)
+        )""",
+        """CREATE TABLE runs (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            environment INTEGER NOT NULL,
+            summary TEXT NOT NULL,
+            results BLOB
+        )""",
+        # Whatever is here can be worked out again.
+        "CREATE TABLE cache (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key))",
+    ],
+]
+VERSION = len(MIGRATIONS)
+HISTORY_TABLES = ("environments", "runs", "tests")
