@@ -2,7 +2,8 @@
 
 import sys
 from argparse import SUPPRESS
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 
 import pytest
 
@@ -27,21 +28,22 @@ class _Unrewritten:
     Where it cannot cache the result, it would compile all of them on every run.
     """
 
-    @staticmethod
-    def find_spec(name: str, path: list[str] | None = None, _target: object = None) -> object:
-        from importlib.machinery import PathFinder
-
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, _target: object = None
+    ) -> ModuleSpec | None:
         return PathFinder.find_spec(name, path) if name.startswith("pytest_aqe.") else None
+
+    def remove(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
     options = early_config.known_args_namespace
     if (options.aqe or options.aqe_all) and not (options.help or options.version):
-        sys.meta_path.insert(0, _Unrewritten)  # type: ignore[arg-type]
-        early_config.add_cleanup(
-            lambda: _Unrewritten in sys.meta_path and sys.meta_path.remove(_Unrewritten)
-        )  # type: ignore
+        sys.meta_path.insert(0, finder := _Unrewritten())
+        early_config.add_cleanup(finder.remove)
         from pytest_aqe.plugin.start import start
 
         start(early_config)

@@ -3,7 +3,9 @@
 import os
 import stat
 from collections.abc import Iterable, Mapping
-from hashlib import blake2b
+from hashlib import blake2b, file_digest
+from io import FileIO
+from typing import Any
 
 from pytest_aqe import masking
 from pytest_aqe.places import CACHES
@@ -15,7 +17,7 @@ _VOLATILE = (
 )  # fmt: skip
 _SHELL = frozenset(("_", "OLDPWD", "PWD", "SHLVL", "TERM_SESSION_ID", "TMUX_PANE", "WINDOWID"))
 # Bound now, because tests patch the os module and fake the file system.
-_REAL = {"stat": os.stat, "listdir": os.listdir}
+_REAL: dict[str, Any] = {"stat": os.stat, "listdir": os.listdir, "open": FileIO}
 
 
 def of_bytes(data: bytes) -> str:
@@ -26,17 +28,34 @@ def of_text(text: str) -> str:
     return of_bytes(text.encode(errors="backslashreplace"))
 
 
+def of_file(path: str) -> str:
+    """Raises OSError."""
+    with _REAL["open"](path) as file:
+        return file_digest(file, lambda: blake2b(digest_size=10)).hexdigest()
+
+
 def of_existence(path: str) -> str:
     try:
-        mode = _REAL["stat"](path).st_mode  # type: ignore[operator]
+        mode = _REAL["stat"](path).st_mode
     except (OSError, ValueError):
         return ABSENT
-    return "folder" if stat.S_ISDIR(mode) else "program" if mode & stat.S_IXUSR else "file"
+    if not stat.S_ISREG(mode):
+        return "folder" if stat.S_ISDIR(mode) else "special"
+    return "program" if mode & stat.S_IXUSR else "file"
+
+
+def of_content(path: str) -> str:
+    """For a path that need not be a file."""
+    found = of_existence(path)
+    try:
+        return of_file(path) if found in ("file", "program") else found
+    except OSError:
+        return "unreadable"
 
 
 def of_folder(path: str) -> str:
     try:
-        names: Iterable[str] = _REAL["listdir"](path)  # type: ignore[operator]
+        names: Iterable[str] = _REAL["listdir"](path)
     except (OSError, ValueError):
         return ABSENT
     return of_text("\0".join(sorted(set(names) - CACHES)))

@@ -1,6 +1,7 @@
 """Tells the project's files from those of Python, of installed packages and of scratch folders."""
 
 import os
+import stat
 import sys
 import time
 from collections.abc import Iterable
@@ -63,14 +64,24 @@ class Places:
             return self._sources[filename]
         except KeyError:
             name = None
-            if not filename.startswith(("<", self._ours)):
-                name = self.name(os.path.abspath(filename))
+            if not filename.startswith(("<", self._ours)) and not self.is_installed(filename):
+                name = (file := self._holder(os.path.abspath(filename))) and self.name(file)
             self._sources[filename] = name = None if name == SCRATCH else name
             return name
 
     def python_source(self, filename: str) -> str | None:
         # Template engines compile code under the names of files that are not Python.
-        return self.source(filename) if filename.endswith(".py") else None
+        name = self.source(filename) if filename.endswith(".py") else None
+        return name if name and name.endswith(".py") else None
+
+    def _holder(self, path: str) -> str | None:
+        """The file itself, or the zip archive that it lies in."""
+        for each in (path, *map(str, Path(path).parents)):
+            try:
+                return each if stat.S_ISREG(self._stat(each).st_mode) else None
+            except (OSError, ValueError):
+                continue
+        return None
 
     def name(self, path: str) -> str | None:
         """The name of an absolute path, SCRATCH, or None for one that no verdict depends on."""

@@ -2,7 +2,6 @@
 
 import os
 from bisect import bisect
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,7 @@ class Analysis:
     def discover(self) -> list[str]:
         """The files that count even if nothing imports them."""
         namespaces = bool(self._option("report:include_namespace_packages"))
-        found = []
+        found: list[str] = []
         for source in self._sources if self._is_set else self._defaults:
             if not self._is_set and self._is_test_folder(source):
                 continue
@@ -116,14 +115,5 @@ def _with_branches(shape: Shape, reporter: PythonFileReporter, source: list[str]
 
 def _package(name: str, search: list[str]) -> list[str]:
     """Where a package or module lies, found without importing it."""
-    for part in name.split("."):
-        if (spec := PathFinder.find_spec(part, search)) is None:
-            return []
-        search = list(
-            getattr(
-                spec.submodule_search_locations,
-                "_path",
-                spec.submodule_search_locations or [spec.origin],
-            )
-        )
-    return search
+    stems = [os.path.join(folder, *name.split(".")) for folder in search]
+    return [each for stem in stems for each in (stem, stem + ".py") if os.path.exists(each)]

@@ -1,7 +1,6 @@
 """Which slices count towards the suite's coverage after a run."""
 
 from collections.abc import Iterable
-from itertools import chain
 
 from pytest_aqe.evidence import Kind, path_of
 from pytest_aqe.impact.commit import Commit
@@ -12,8 +11,9 @@ def measured_slices(commit: Commit) -> set[int]:
     """All that ran in this run, failed tests included."""
     found: set[int] = set()
     for each in commit.recordings:
-        parts = chain(each.tests.values(), each.paths.values(), each.modules.values())
-        found.update(each.session, *(part.inputs for part in parts))
+        found.update(each.session)
+        for parts in (each.tests, each.paths, each.modules):
+            found.update(*(part.inputs for part in parts.values()))
     return found
 
 

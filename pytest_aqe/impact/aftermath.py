@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from pytest_aqe.evidence import SUBCLASSES, UNKNOWN, Effect, Input, Kind, Sharer, Write, Writes
+from pytest_aqe.evidence import ALL_EARLIER, SUBCLASSES, UNKNOWN, Effect, Input, Kind, Sharer, Write, Writes
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.graph import Graph
 from pytest_aqe.impact.layout import Position
-from pytest_aqe.impact.sharing import IMPORT, Sharing, import_sharers
+from pytest_aqe.impact.sharing import IMPORT, SOMEONE, Sharing, import_sharers
 from pytest_aqe.record.recording import Recording
 
 Place = tuple[str, str]
@@ -161,8 +161,9 @@ class Aftermath:
             if not self._sharing.is_indifferent(reader, cell, write.effect):
                 self.disturbers.add(name)
                 writers = self.pending.setdefault(reader, [cell])
-                if name and (at or name) not in writers:
-                    writers.append(at or name)
+                writer = ALL_EARLIER if name.startswith(SOMEONE) else at or name
+                if name and writer not in writers:
+                    writers.append(writer)
 
     def _was_moved_ahead(self, reader: str, writer: str, recording: Recording) -> bool:
         turns = self._turns

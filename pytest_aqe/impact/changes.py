@@ -71,10 +71,10 @@ class Changes:
         if snapshot.data:
             now = world.data_files
             # A file that changed during the last run is one of its outputs.
-            names = {name for name, _ in snapshot.data.items() ^ now.items()} - {""}
+            files = {name for name, _ in snapshot.data.items() ^ now.items()} - {""}
             found.update(
                 ("data", name)
-                for name in names
+                for name in files
                 if snapshot.data.get(name) != UNKNOWN and not self._is_ignored(name)
             )
         return found

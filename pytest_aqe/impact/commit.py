@@ -46,6 +46,9 @@ class Commit:
             if is_alone and not changes.marks.everything and self._loaded >= set(changes.to_load())
         }
         for each in recordings:
+            for kind, key, first in each.first_seen:
+                if kind == Kind.FILE:
+                    self.world.trust(key, first)
             paths = (key for kind, key, *_ in each.items if kind in (Kind.LINES, Kind.BODY))
             for path in {*each.modules, *paths}:
                 self._add_source(path)
@@ -200,7 +203,8 @@ class Commit:
         world, recordings = self.world, self.recordings
         earlier = [changes.snapshot for changes in self._carried.values()]
         modules = self._modules()
-        session = {number for each in (*recordings, *earlier) for number in each.session}
+        both: list[Recording | Snapshot] = [*recordings, *earlier]
+        session = {number for each in both for number in each.session}
         used = session.union(
             *self.tests.values(), *self.paths.values(), *(each.inputs for each in modules.values())
         )
@@ -211,11 +215,11 @@ class Commit:
             if kind in FINGERPRINTED and number in used
         }
         users: dict[str, set[str]] = defaultdict(set)
-        for each in (*recordings, *earlier):
+        for each in both:
             for package, found in each.package_users.items():
                 users[package].update(found)
         package_users = {package: sorted(found) for package, found in users.items()}
-        roots = sorted({root for each in (*recordings, *earlier) for root in each.roots})
+        roots = sorted({root for each in both for root in each.roots})
         folders = {*roots, *(os.path.dirname(path) or "." for path in self.sources)}
         for path in self.sources:
             world.outline(path)
@@ -225,9 +229,7 @@ class Commit:
             values,
             modules,
             sorted(session),
-            sorted(
-                {path for each in (*recordings, *earlier) for path in each.plugins} & modules.keys()
-            ),
+            sorted({path for each in both for path in each.plugins} & modules.keys()),
             world.settings,
             world.packages.installed.fingerprints,
             package_users,

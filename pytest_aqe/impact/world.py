@@ -5,7 +5,6 @@ import stat
 import time
 from collections.abc import Mapping
 from functools import cached_property
-from hashlib import blake2b, file_digest
 from pathlib import Path
 
 from pytest_aqe import fingerprints
@@ -73,8 +72,7 @@ class World:
             signature = f"{status.st_size}-{status.st_mtime_ns}-{changed}-{status.st_ino}"
             if (known := self._by_status.get(name)) and known[0] == signature:
                 return known[1]
-            with open(self.path(name), "rb") as file:
-                digest = file_digest(file, lambda: blake2b(digest_size=10)).hexdigest()
+            digest = fingerprints.of_file(self.path(name))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return ABSENT
         except OSError:
@@ -83,6 +81,11 @@ class World:
             self._by_status[name] = [signature, digest]
             self.cache.put("files", "", self._by_status)
         return digest
+
+    def trust(self, name: str, before: str) -> None:
+        """The tests themselves touched the file. That is no change if they left it as it was."""
+        if self.digest(name) == UNKNOWN and fingerprints.of_content(self.path(name)) == before:
+            self._digests[name] = before
 
     def forget_other_files(self) -> None:
         """Call it when all files of interest have been looked at."""

@@ -99,6 +99,10 @@ class Account:
             "fresh": statuses["fresh"],
             "owed": statuses["owed"],
             "failed": sum(each.get("outcome") in FAILING for each in tests),
+            "failed_again": sum(
+                each.get("outcome") in FAILING and each["reason"]["kind"] == "failed"
+                for each in tests
+            ),
             "seconds_saved": round(max(saved - self.extra_seconds, 0.0), 3),
             "unexplained": doubts["unexplained"],
             "misses": doubts["miss"],

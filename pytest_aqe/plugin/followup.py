@@ -3,7 +3,7 @@
 import json
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
@@ -60,7 +60,8 @@ class FollowUp:
         return Delivery.from_json(delivery), self._replay(list(map(self._revive, reports)), wanted)
 
     def _same_conditions(self, scratch: str) -> list[str]:
-        option, args = self._context.config.option, []
+        option = self._context.config.option
+        args: list[str] = []
         if hasattr(option, "numprocesses"):
             args += "-n0", "--dist=no"
         if hasattr(option, "no_cov"):
@@ -76,9 +77,8 @@ class FollowUp:
         for key in ("longrepr", "location"):
             if isinstance(data.get(key), list):
                 data[key] = tuple(data[key])
-        report: pytest.TestReport
-        report = config.hook.pytest_report_from_serializable(config=config, data=data)
-        return report
+        revive = config.hook.pytest_report_from_serializable
+        return cast(pytest.TestReport, revive(config=config, data=data))
 
     def _replay(self, reports: list[pytest.TestReport], wanted: set[str]) -> dict[str, Result]:
         results, theirs = self._results, Results(self._context)

@@ -58,7 +58,7 @@ def declared_inputs(item: pytest.Item, nodeid: str, settings: Settings) -> tuple
 
 def check_marker(item: pytest.Item) -> None:
     for mark in item.iter_markers("aqe"):
-        wrong = [k for k, v in mark.kwargs.items() if not isinstance(v, _MARKER_TYPES.get(k, ()))]  # type: ignore[arg-type]
+        wrong = [k for k, v in mark.kwargs.items() if not isinstance(v, _MARKER_TYPES.get(k, ()))]
         if wrong or mark.args:
             raise pytest.UsageError(
                 f"{item.nodeid}: the aqe marker takes always=True, inputs=[...] and env=[...],"

@@ -99,7 +99,8 @@ class Measuring:
         commit, results, plan = commits[-1], account.results, self._plan
         if results.collection_errors or not account.is_collected:
             return "collection did not finish"
-        if UNKNOWN in commit.sources.values():
+        assert self._catalogue
+        if any(commit.sources.get(name) == UNKNOWN for name in self._catalogue.files):
             return "source files changed during the run"
         if self._has_unknown_files(commit):
             return "some test files have not been collected since they changed"

@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
-from pytest_aqe.evidence import Effect, Input, Kind, Sharer, Writes
-from pytest_aqe.impact.sharing import FIXTURE
+from pytest_aqe.evidence import Effect, Input, Kind, Sharer, Write, Writes
+from pytest_aqe.impact.sharing import FIXTURE, SOMEONE
 from pytest_aqe.plugin import items as reading
 from pytest_aqe.plugin.context import TEST_ID, Context
 from pytest_aqe.plugin.invocation import Invocation
@@ -209,6 +209,11 @@ class Recordist:
                     inputs.update(inherited[fixture], *(inherited[used] for used in fixture.uses))
                 tests[nodeid] = self._test_record(each, inputs)
                 sharers[nodeid] = Sharer(nodeid, each.trace.writes)
+        ids = {test.trace: nodeid for nodeid, test in self._tests.items()}
+        for trace, cell, write in recorder.unattributed:
+            if trace in ids:
+                weak = Write(Effect.WEAK, write.readers, {"": write.effect}, [])
+                sharers.setdefault(SOMEONE + cell, Sharer(ids[trace], {cell: weak}))
         modules, session = packer.modules(), packer.pack_with_children(recorder.session)
         plugins = (
             getattr(each, "__file__", None)

@@ -31,7 +31,7 @@ class Callers:
 
     def find(self) -> Caller:
         frame: FrameType | None = sys._getframe(1)
-        via = {}
+        via: dict[str, str] = {}
         while frame:
             names = frame.f_globals
             module = names.get("__name__")
@@ -50,4 +50,4 @@ class Callers:
 
 
 # The recorder's wrappers stand between a caller and what it asked for, but these ask for us.
-_OUR_OWN_WORK = frozenset(("flush", "_settle", "finish", "_note", "note_folder", "_is_python"))
+_OUR_OWN_WORK = frozenset(("flush", "_settle", "finish", "note_folder", "_is_python", "_is_filter", "_holder"))

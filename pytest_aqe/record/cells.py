@@ -1,7 +1,9 @@
 """Cheap checks of whether an object, or anything inside it, has changed since the last look."""
 
 import gc
-from collections import deque
+import sys
+import weakref
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from operator import is_not
@@ -72,9 +74,7 @@ class Node:
             or bool(parent and parent.is_cache and label[0] == ".")  # its parts, not its entries
             or is_cache_name(self.name + shape.name)
         )
-        self.is_foreign: bool = bool(parent and parent.is_foreign) or (
-            shape.in_python and not shape.container and not cell.heap.owns(shape)
-        )
+        self.is_foreign: bool = bool(parent and parent.is_foreign) or cell.heap.is_third_party(shape)
         self.read: Callable[[], object] | None = None
         self.views: list[Iterable[Any]] = []
         self._choose_views()
@@ -122,10 +122,12 @@ class Node:
         memo = ""
         if (old is ABSENT or old is None) and label[0] != "#":
             memo = name if is_attribute else self.name
-            is_fill |= self.is_foreign or type(self.value) is FunctionType
-            # What cached_property and a caching __getattr__ do.
-            lazy = self.shape.lazy_attributes or self.shape.is_lazy(name)
-            is_fill |= is_attribute and lazy
+            is_fill |= type(self.value) is FunctionType or (self.is_foreign and name[:1] == "_")
+            # Merely looking into a defaultdict leaves an empty entry.
+            is_fill |= type(self.value) is defaultdict and type(new) in (list, set, dict) and not new
+        if is_attribute and (old is ABSENT or new is ABSENT):
+            # What cached_property and a caching __getattr__ do, and what resets them.
+            is_fill |= self.shape.lazy_attributes or self.shape.is_lazy(name)
         return Change(self.place + label, old, new, is_fill, memo)
 
 
@@ -138,10 +140,12 @@ class Heap:
 
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}
-        self.modules: set[str] = set()
+        self.packages: set[str] = set()
+        """The top-level names of the project's modules."""
 
-    def owns(self, shape: Shape) -> bool:
-        return shape.name.rpartition(".")[0] in self.modules
+    def is_third_party(self, shape: Shape) -> bool:
+        package = shape.name.partition(".")[0]
+        return package not in self.packages and package not in sys.stdlib_module_names
 
     def known(self, value: object) -> str | None:
         node = self.nodes.get(address(value))
@@ -154,7 +158,7 @@ class Heap:
 class Cell:
     """A global or a class attribute, with all that can be reached from it."""
 
-    def __init__(self, heap: Heap, key: str, name: str, value: object) -> None:
+    def __init__(self, heap: Heap, key: str, name: str, value: object, is_original: bool) -> None:
         self.heap, self.key = heap, key
         self.names = {name}
         """The identifiers through which code can get at it."""
@@ -162,8 +166,8 @@ class Cell:
         """Other cells that own something reachable from this one."""
         self._nodes: dict[int, Node] = {}
         self._original: set[int] = set()
-        self._grow(None, [("." + name, value)])
-        self._original = set(self._nodes)
+        self._grow([(None, "." + name, value)])
+        self._original.update(self._nodes if is_original else ())
         self._flatten()
 
     def is_original(self, node: Node) -> bool:
@@ -173,9 +177,9 @@ class Cell:
     def __bool__(self) -> bool:
         return bool(self._nodes)
 
-    def _grow(self, parent: Node | None, found: Iterable[tuple[str, object]]) -> None:
+    def _grow(self, found: Iterable[tuple[Node | None, str, object]]) -> None:
         # Breadth first, so that the limit cuts off the far parts.
-        queue = deque((parent, label, value) for label, value in found if type(value) not in ATOMS)
+        queue = deque(each for each in found if type(each[2]) not in ATOMS)
         limit = len(self._nodes) + _MAX_NODES
         while queue and len(self._nodes) < limit:
             parent, label, value = queue.popleft()
@@ -187,6 +191,9 @@ class Cell:
             if not objects.can_change(value, shape):
                 continue
             node = Node(self, value, shape, parent, label)
+            # A framework's objects lead to all of its insides, which are its own business.
+            if parent and parent.is_foreign and self.heap.is_third_party(shape):
+                continue
             self._nodes[address(value)] = self.heap.nodes[address(value)] = node
             if parent:
                 parent.children[label] = node
@@ -199,15 +206,16 @@ class Cell:
         self._views = [view for node in nodes for view in node.views]
         self._seen = list(chain.from_iterable(node.seen for node in nodes))
         self._read = [node for node in nodes if node.read]
+        self.is_foreign = any(node.is_foreign for node in nodes)
 
     def changes(self) -> list[Change]:
         if not differs(self._views, self._seen) and not (
             self._read and any(node.has_changed() for node in self._read)
         ):
             return []
-        changes = []
+        changes, grown = [], []
         for node in [node for node in self._nodes.values() if node.has_changed()]:
-            if address(node.value) not in self._nodes:
+            if self._nodes.get(address(node.value)) is not node:
                 continue  # it was inside something that has just been replaced
             before = node.members
             node.look()
@@ -219,7 +227,9 @@ class Cell:
                 if label in node.children:
                     self._drop(node.children.pop(label))
                 if new is not ABSENT:
-                    self._grow(node, [(label, new)])
+                    grown.append((node, label, new))
+        # Last, because an object that has only moved must be dropped before it is found again.
+        self._grow(grown)
         self._flatten()
         return changes
 
@@ -244,8 +254,12 @@ def changed_keys(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
 class Namespace:
     """The globals of a module or the attributes of a class, without looking inside the values."""
 
-    def __init__(self, key: str, names: set[str], content: dict[str, Any]) -> None:
+    def __init__(self, owner: object, key: str, names: set[str], content: dict[str, Any]) -> None:
+        self.owner = weakref.ref(owner)
         self.key, self.names, self.content = key, names, content
+        self.is_managed = False
+        """Others change it too, so a change counts only if the project's code names it."""
+        self.is_ours = True
         self._views = [content.values(), _END]
         self.look()
 
@@ -254,4 +268,4 @@ class Namespace:
         self._seen = [*self.before.values(), *_END]
 
     def has_changed(self) -> bool:
-        return differs(self._views, self._seen)
+        return differs(self._views, self._seen) and self.owner() is not None

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from shutil import which
 from typing import Any
 
 from pytest_aqe.evidence import SERVICE, WORKING_FOLDER, Kind
@@ -15,6 +16,11 @@ from pytest_aqe.record.tracer import ArcTables
 
 # The standard library runs programs such as uname and ldconfig to describe the machine.
 _DESCRIBES_THE_MACHINE = ("platform", "ctypes.util", "uuid", "_osx_support")
+# These read nothing but their input stream and the files that their arguments name.
+_FILTERS = frozenset((
+    "cat", "echo", "false", "head", "less", "more", "printf", "sleep", "tail", "tr", "true", "uname",
+    "uniq", "wc",
+))  # fmt: skip
 _LOOPBACK = ("127.", "::1", "localhost", "0.0.0.0", "::ffff:127.")
 LOST_CHILD = (Kind.UNSEEN, "a Python child process that left no record")
 
@@ -23,10 +29,15 @@ class OutsideWatch:
     """Each Python child leaves a file in `folder`: empty from its start, and whole at its end."""
 
     def __init__(
-        self, folder: str, callers: Callers, current: Callable[[], Trace], patches: Patches
+        self,
+        folder: str,
+        read: Callable[[str], None],
+        callers: Callers,
+        current: Callable[[], Trace],
+        patches: Patches,
     ) -> None:
         self.folder, self._callers, self._current = folder, callers, current
-        self._patches = patches
+        self._read, self._patches = read, patches
         self._listdir, self._stat = os.listdir, os.stat
         self._known: set[str] = set()
         self._alive: set[str] = set()
@@ -71,6 +82,10 @@ class OutsideWatch:
         trace.inputs.add(WORKING_FOLDER)
         if _is_python(program):
             self._on_fork(args)
+        elif len(args) > 1 and _is_filter(program):
+            folder = args[2] if len(args) == 4 and args[2] else ""
+            for argument in map(os.fsdecode, args[1][1:]):
+                self._read(os.path.join(os.fsdecode(folder), argument))
         else:
             trace.inputs.add((Kind.UNSEEN, f"the program {os.path.basename(program)}"))
 
@@ -131,11 +146,15 @@ class OutsideWatch:
 def _is_python(program: str) -> bool:
     if os.path.basename(program).lower().startswith("python"):
         return True
-    from shutil import which
-
     try:
         with open(which(program) or program, "rb") as file:
             first = file.readline(500)
     except (OSError, ValueError):
         return False
     return first.startswith(b"#!") and b"python" in first
+
+
+def _is_filter(program: str) -> bool:
+    """The system's own, not a script of the same name."""
+    is_named = os.path.basename(program) in _FILTERS
+    return is_named and (which(program) or "").startswith(("/usr/", "/bin/", "/nix/"))

@@ -29,7 +29,7 @@ class ImportWatch:
 
     def start(self) -> None:
         self._patches.listen({"import": self._on_first_import})
-        machinery: Any = importlib._bootstrap  # type: ignore[attr-defined]
+        machinery: Any = importlib._bootstrap
         find = machinery._gcd_import
 
         # All of importlib.import_module passes here, also when the module is loaded already.
@@ -57,12 +57,13 @@ class ImportWatch:
 
     def _wrapped(self, run: Callable[[Any, Any], None], scope: Scope) -> Callable[[Any, Any], None]:
         @as_import_machinery
-        def exec_module(loader: Any, module: Any) -> None:
+        def exec_module(loader: Any, module: ModuleType) -> None:
             __tracebackhide__ = True
             own = object.__getattribute__(module, "__dict__")  # a lazy module would load itself
             path = self._places.source(str(own.get("__file__") or "<none>"))
             # A module that is not registered runs again for whoever wants it next.
-            if not path or self.in_child or sys.modules.get(own.get("__name__")) is not module:
+            is_registered = sys.modules.get(own.get("__name__")) is module
+            if not path or self.in_child or not is_registered:
                 return run(loader, module)
             with scope(module, path):
                 return run(loader, module)

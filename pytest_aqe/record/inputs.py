@@ -69,6 +69,9 @@ class InputWatch:
             "os.remove": self._on_removal,
             "os.rename": self._on_rename,
             "os.mkdir": self._on_removal,
+            "os.rmdir": self._on_removal,
+            "os.utime": self._on_touch,
+            "os.chmod": self._on_touch,
             "ctypes.dlopen": self._on_library,
             "sqlite3.connect": self._on_database,
         }
@@ -120,9 +123,8 @@ class InputWatch:
 
     def _on_open(self, args: tuple[Any, ...]) -> None:
         path, _mode, flags = args
-        if flags & os.O_RDWR or not flags & _WRITES:
-            if not flags & _REPLACES:
-                self._note(Kind.FILE, path)
+        if not flags & _REPLACES:
+            self._note(Kind.FILE, path)
         if flags & _WRITES:
             self._note("write", path)
 
@@ -131,6 +133,11 @@ class InputWatch:
 
     def _on_removal(self, args: tuple[Any, ...]) -> None:
         if args[-1] in (None, -1):  # else the path is relative to a descriptor
+            self._note("write", args[0])
+
+    def _on_touch(self, args: tuple[Any, ...]) -> None:
+        if args[-1] in (None, -1):
+            self._note(Kind.FILE, args[0])
             self._note("write", args[0])
 
     def _on_rename(self, args: tuple[Any, ...]) -> None:
@@ -187,12 +194,17 @@ class InputWatch:
             self._note_scratch(kind, path, trace)
         elif kind == "write":
             if name not in trace.written:
-                trace.written[name] = path, fingerprints.of_existence(path)
-        elif name not in trace.written:
+                trace.written[name] = path, fingerprints.of_content(path)
+                self.first_seen.setdefault((Kind.FILE, name), trace.written[name][1])
+        # Making a folder, or touching a file, does not decide what is in it.
+        elif kind == Kind.FOLDER or name not in trace.written:
             trace.inputs.add((kind, name))
             if kind != Kind.FILE and (kind, name) not in self.first_seen:
                 look = fingerprints.of_folder if kind == Kind.FOLDER else fingerprints.of_existence
                 self.first_seen[kind, name] = look(path)
+
+    def note_read(self, path: str) -> None:
+        self._note(Kind.FILE, path)
 
     def note_folder(self, path: str, trace: Trace) -> None:
         """For a folder that pytest is about to list."""
@@ -218,12 +230,11 @@ class InputWatch:
     def settle(self, trace: Trace) -> None:
         """Count the project's files that are still different as shared state."""
         for name, (path, before) in trace.written.items():
-            now = fingerprints.of_existence(path)
-            if now != before or now not in (fingerprints.ABSENT, "folder"):
+            if (now := fingerprints.of_content(path)) != before:
                 readers: list[Input] = [(Kind.FILE, name)]
-                if now != before:
+                if fingerprints.ABSENT in (now, before):
                     readers += (Kind.EXISTS, name), (Kind.FOLDER, name.rpartition("/")[0] or ".")
-                trace.writes["the file " + name] = Write(Effect.SET, readers, {"": UNKNOWN}, [])
+                trace.writes["the file " + name] = Write(Effect.SET, readers, {"": now}, [])
         trace.written = {}
 
 

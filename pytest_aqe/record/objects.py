@@ -119,6 +119,10 @@ def shape_of(value: object) -> Shape:
     return known[1]
 
 
+def is_test_case(kind: type) -> bool:
+    return any(_attribute(each, "__name__") == "TestCase" for each in _attribute(kind, "__mro__"))
+
+
 def can_change(value: Any, shape: Shape) -> bool:
     """False for what is not worth watching: it is fixed, and holds nothing that is not."""
     kind = type(value)

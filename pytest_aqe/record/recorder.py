@@ -8,7 +8,7 @@ from functools import partial
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-from pytest_aqe.evidence import SUBCLASSES, Kind
+from pytest_aqe.evidence import SUBCLASSES, Kind, Write
 from pytest_aqe.places import Places
 from pytest_aqe.record import audit
 from pytest_aqe.record.callers import Callers
@@ -45,13 +45,15 @@ class Recorder:
         """Set if something of ours went wrong, after which nothing recorded can be trusted."""
         self._stack = [self.session]
         self._unswept: list[Trace] = []
+        self.unattributed: list[tuple[Trace, str, Write]] = []
+        """Changes made by this test or one of the next few, through no name that we know."""
         self._codes = CodeIndex()
         self._branches = branches
         self._flushing = self.is_running = False
         self._patches = Patches()
         shared = places, Callers(places), self.current, self._patches
         self.inputs, self.imports = InputWatch(*shared), ImportWatch(*shared)
-        self.outside = OutsideWatch(child_folder, *shared[1:])
+        self.outside = OutsideWatch(child_folder, self.inputs.note_read, *shared[1:])
 
     def start(self, loaders: list[type] | None) -> None:
         """With `loaders`, each import is recorded as work of its own. Raises CannotTrace."""
@@ -133,8 +135,10 @@ class Recorder:
         changes = Changes()
         if self.state.sweep(changes, at_any_cost):
             writes = changes.settle(self.state.heap)
-            for trace in self._unswept if writes else ():  # any of them may have done it
-                trace.writes = writes | trace.writes
+            if len(self._unswept) == 1:
+                self._unswept[0].writes = writes | self._unswept[0].writes
+            elif self._unswept:
+                self.unattributed += [(self._unswept[0], *each) for each in writes.items()]
             self._unswept = []
 
     def watch_fixture(self, key: str, value: object) -> None:
@@ -206,9 +210,8 @@ class Recorder:
                 file = object.__getattribute__(module, "__dict__").get("__file__")
                 path = self.places.source(file) if type(file) is str else None
                 if path is not None and path not in self.modules and name != "__main__":
-                    if os.path.isfile(self.places.root / path):
-                        self.modules[path] = Loaded(name, Trace(), None)
-                        user.inputs.add((Kind.USES, path))
+                    self.modules[path] = Loaded(name, Trace(), None)
+                    user.inputs.add((Kind.USES, path))
 
     def stop(self) -> None:
         self.flush()

@@ -4,7 +4,7 @@ import gc
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from pytest_aqe.record.objects import ATOMS, NOISE
 # Looking at everything may take this share of the time. In between, we look by name.
 _SWEEP_SHARE = 0.02
 _MAX_FACTS = 64
+_SWAPPED_BY_PYTEST = ("sys.stdin", "sys.stdout", "sys.stderr")
 _METHODS = (FunctionType, property, classmethod, staticmethod)
 
 
@@ -92,30 +93,48 @@ class StateWatch:
         self._variables: dict[Any, Any] = self._environ._data.copy()  # type: ignore[attr-defined]
         self._folder = self._getcwd()
         self._next_sweep = 0.0
+        self._is_first_look = True
 
     def watch_module(self, module: ModuleType, path: str) -> None:
-        self.heap.modules.add(module.__name__)
-        if address(module) not in self._spaces:
-            self._watch_space(module, module.__name__, {"/" + path}, vars(module))
+        name = str(vars(module).get("__name__"))
+        self.heap.packages.add(name.partition(".")[0])
+        self._watch_space(module, name, {"/" + path, name.rpartition(".")[2]}, vars(module))
 
-    def _watch_space(self, owner: Any, key: str, names: set[str], content: dict[str, Any]) -> None:
-        space = self._spaces[address(owner)] = Namespace(key, names, content)
-        for name in (*names, key.rpartition(".")[2]):
+    def _add_space(self, owner: Any, key: str, names: set[str], content: Any) -> Namespace:
+        space = self._spaces[address(owner)] = Namespace(owner, key, names, content)
+        for name in names:
             self._spaces_by_name[name].add(space)
+        return space
+
+    def _watch_space(self, owner: Any, key: str, names: set[str], content: Any) -> Namespace:
+        if (known := self._space_of(owner)) is not None:  # a circular import made us see it early
+            names = names | known.names
+            for name in known.names:
+                self._spaces_by_name[name].discard(known)
+        space = self._add_space(owner, key, names, content)
         for name, value in space.before.items():
             if type(name) is str and name not in NOISE:
                 self._watch_member(space, name, value)
+        return space
+
+    def _space_of(self, owner: object) -> Namespace | None:
+        space = self._spaces.get(address(owner))
+        return space if space and space.owner() is owner else None
 
     def _watch_member(self, space: Namespace, name: str, value: Any) -> None:
         kind = type(value)
-        if issubclass(kind, type):
+        inner = self._space_of(value)
+        if inner is None and kind is ModuleType:
+            inner = self._add_space(value, str(vars(value).get("__name__")), {name}, vars(value))
+            inner.is_managed, inner.is_ours = True, False
+        elif inner is None and issubclass(kind, type):
             content = gc.get_referents(type.__getattribute__(value, "__dict__"))[0]
-            owner = content.get("__module__")
-            if address(value) not in self._spaces and type(owner) is str:
-                if owner in self.heap.modules:
-                    self._watch_space(value, f"{space.key}.{name}", {name}, content)
-        if address(value) in self._spaces:
-            self._spaces_by_name[name].add(self._spaces[address(value)])
+            if str(content.get("__module__")).partition(".")[0] in self.heap.packages:
+                inner = self._watch_space(value, f"{space.key}.{name}", {name}, content)
+                inner.is_managed = objects.is_test_case(value)
+        if inner is not None:
+            inner.names.add(name)
+            self._spaces_by_name[name].add(inner)
         elif kind not in _METHODS and not name.startswith("__"):
             self._spaces_by_name[name].add(space)
         if kind in ATOMS or not objects.can_change(value, objects.shape_of(value)):
@@ -128,7 +147,7 @@ class StateWatch:
             self._watch_value(f"{space.key}.{name}", names, name, value)
 
     def _watch_value(self, key: str, names: set[str], name: str, value: object) -> None:
-        cell = self._cells[key] = Cell(self.heap, key, name, value)
+        cell = self._cells[key] = Cell(self.heap, key, name, value, self._is_first_look)
         self._name_cell(cell, names)
 
     def _name_cell(self, cell: Cell, names: set[str]) -> None:
@@ -153,6 +172,7 @@ class StateWatch:
         self._check(
             {each for name in mentions.assigning & spaces.keys() for each in spaces[name]},
             {each for name in mentions.all if name in cells for each in cells[name]},
+            mentions.assigning,
             into,
         )
 
@@ -161,21 +181,22 @@ class StateWatch:
         start = self._clock()
         if start < self._next_sweep and not at_any_cost:
             return False
-        self._check(list(self._spaces.values()), list(self._cells.values()), into)
+        spaces = [each for each in self._spaces.values() if not each.is_managed]
+        self._check(spaces, [each for each in self._cells.values() if not each.is_foreign], (), into)
         end = self._clock()
         self._next_sweep = end + (end - start) / _SWEEP_SHARE
         return True
 
-    def _check(self, spaces: Iterable[Namespace], cells: Iterable[Cell], into: Changes) -> None:
+    def _check(self, spaces: Iterable[Namespace], cells: Iterable[Cell], named: Container[str], into: Changes) -> None:
         for cell in cells:
             if changes := cell.changes():
                 self._name_cell(cell, cell.names)
                 self._note(cell.key, cell.names, changes, into)
         for space in spaces:
             if space.has_changed():
-                self._check_space(space, into)
+                self._check_space(space, named, into)
 
-    def _check_space(self, space: Namespace, into: Changes) -> None:
+    def _check_space(self, space: Namespace, named: Container[str], into: Changes) -> None:
         before = space.before
         space.look()
         for name in changed_keys(before, space.before):
@@ -184,11 +205,16 @@ class StateWatch:
             if type(name) is not str or name in NOISE or is_submodule:
                 continue
             key = f"{space.key}.{name}"
+            if space.is_managed and (name not in named or key in _SWAPPED_BY_PYTEST):
+                self.forget(key)
+                continue
             names = {name} | (self._cells[key].names if key in self._cells else set())
             names |= space.names if name.startswith("__") else set()
             self.forget(key)
-            if new is not ABSENT:
+            if new is not ABSENT and space.is_ours:
+                self._is_first_look = False
                 self._watch_member(space, name, new)
+                self._is_first_look = True
             memo = name if old is ABSENT or old is None else ""
             self._note(key, names, [Change(key, old, new, is_cache_name(name), memo)], into)
 

@@ -21,7 +21,7 @@ _LEADING_NAME = re.compile(r"\w*")
 
 
 @cache
-def _fields(kind: type[ast.AST]) -> tuple[str, ...]:
+def _fields(kind: Any) -> tuple[str, ...]:
     # "str" is the source text of a template string's field, which formatting may change.
     return tuple(f for f in kind._fields if f not in ("ctx", "kind", "type_comment", "str"))
 
@@ -145,7 +145,7 @@ class Reader:
         self.read(node.keywords)
 
     def _other(self, node: ast.AST) -> None:
-        kind = type(node)
+        kind: Any = type(node)
         self.text.append(kind.__name__)
         stores, yields = len(self.stores), self.yields
         for field in _fields(kind):

@@ -45,7 +45,7 @@ class _Builder:
         self.definitions: dict[str, str] = {}
         self.memos: set[str] = set()
         self.declared_global: set[str] = set()
-        self.setting: list[tuple[str, int]] = []
+        self.setting: list[tuple[str, int, bool]] = []
         self._block(tree.body, -1, "body", _Function(-1), True)
         self.outline = Outline.of(
             self.units,
@@ -162,10 +162,12 @@ class _Builder:
                     changed.append(f"{holder}.{call.attr}")
         if isinstance(node, ast.Expr) and type(getattr(node.value, "func", None)) is ast.Name:
             callee = dotted(node.value)
-            self.setting += [(callee, index)] if SETTER.match(callee) else []
+            self.setting += [(callee, index, False)] if SETTER.match(callee) else []
         for name in changed:
             reader.tokens.update("!" + part for part in name.split(".") if part)
-            self.setting.append((name, index))
+        # The recorder sees for itself whether `module.name = value` in a function is undone.
+        seen = [dotted(each) for each in reader.targets if _is_plain_attribute(each)]
+        self.setting += [(name, index, function.index >= 0 and name in seen) for name in changed]
         reader.tokens.update("!" + name for name in function.outer.intersection(reader.stores))
         if "sys.modules" in reader.tokens and "__name__" in reader.loads:
             reader.tokens.add(OWN_GLOBALS)
@@ -204,9 +206,10 @@ class _Builder:
     def _module_setters(self) -> list[tuple[str, int, str, str]]:
         imported = {each.alias: each for each in self.imports if not each.module.startswith(".")}
         setters = []
-        for name, index in self.setting:
+        for name, index, is_plain in self.setting:
             root, _, rest = name.partition(".")
-            if (source := imported.get(root)) is None:
+            source, unit = imported.get(root), self.units[index]
+            if source is None or root not in unit.tokens:  # or it is a local of the same name
                 continue
             full = ".".join(filter(None, (source.module, source.name, rest)))
             if full.startswith(_WATCHED):
@@ -214,10 +217,14 @@ class _Builder:
             # Readers of `np.random.seed` mention "random", and readers of `sys.argv` "argv".
             parts = [part for part in full.split(".") if part not in ("os", "sys")]
             state = parts[-2] if len(parts) > 1 and SETTER.match(parts[-1]) else "".join(parts[-1:])
-            unit = self.units[index]
             unit.tokens.append("~" + source.module)
-            setters.append((source.module, unit.first, state, unit.digest))
+            if source.name or not is_plain:
+                setters.append((source.module, unit.first, state, unit.digest))
         return setters
+
+
+def _is_plain_attribute(node: ast.expr) -> bool:
+    return isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
 
 
 def _is_never_true(test: ast.expr) -> bool:

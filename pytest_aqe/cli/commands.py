@@ -1,0 +1,141 @@
+"""Builds a command from each operation's signature."""
+
+import dataclasses
+import inspect
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+from click.shell_completion import get_completion_class
+
+from pytest_aqe import __version__
+from pytest_aqe.errors import AqeError
+from pytest_aqe.operations.registry import OPERATIONS, Operation
+
+_BY_COMMAND = {each.command: each for each in OPERATIONS}
+
+
+def _parameter(parameter: inspect.Parameter) -> tuple[click.Parameter, str]:
+    kind, text = get_args(parameter.annotation)
+    is_many = get_origin(kind) is Sequence
+    if is_many or type(None) in get_args(kind):
+        kind = get_args(kind)[0]
+    if get_origin(kind) is Literal:
+        kind = click.Choice(get_args(kind))
+    elif kind is Path:
+        kind = click.Path(path_type=Path)
+    if parameter.kind is not parameter.KEYWORD_ONLY:
+        is_required = parameter.default is parameter.empty
+        argument = click.Argument(
+            [parameter.name], is_required, type=kind, nargs=-1 if is_many else 1
+        )
+        return argument, f"{parameter.name.upper()}: {text}"
+    names = [
+        "--" + parameter.name.replace("_", "-"),
+        *(["-o"] if parameter.name == "output" else []),
+    ]
+    option = click.Option(names, type=kind, default=parameter.default, help=text, show_default=True)
+    return option, ""
+
+
+def _common_options() -> list[click.Parameter]:
+    return [
+        click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
+        click.Option(
+            ["--aqe-dir"],
+            type=click.Path(file_okay=False, path_type=Path),
+            help="Where state is kept, if not in .aqe under pytest's rootdir.",
+        ),
+    ]
+
+
+def _command(operation: Operation) -> click.Command:
+    function = operation.load()
+    own = [_parameter(each) for each in list(inspect.signature(function).parameters.values())[1:]]
+
+    @click.pass_context
+    def run(context: click.Context, /, as_json: bool, aqe_dir: Path | None, **given: Any) -> None:
+        if context.invoked_subcommand:
+            return
+        from pytest_aqe.operations.base import Project
+
+        try:
+            result = function(Project.find(state=aqe_dir), **given)
+        except Exception as error:
+            _fail(error, as_json)
+        else:
+            click.echo(
+                json.dumps(dataclasses.asdict(result), default=str) if as_json else result.text()
+            )
+            context.exit(int(result.is_bad()))
+
+    settings: dict[str, Any] = {
+        "name": operation.command.rpartition(" ")[2],
+        "callback": run,
+        "params": [parameter for parameter, _ in own] + _common_options(),
+        "help": "\n\n".join(filter(None, (inspect.getdoc(function), *(text for _, text in own)))),
+        "short_help": operation.summary,
+    }
+    if any(name.startswith(operation.command + " ") for name in _BY_COMMAND):
+        return _Operations(operation.command + " ", invoke_without_command=True, **settings)
+    return click.Command(**settings)
+
+
+def _fail(error: Exception, as_json: bool) -> None:
+    """Whatever went wrong, the exit code must not be taken for a verdict."""
+    is_foreseen = isinstance(error, AqeError)
+    message = str(error) if is_foreseen else f"{type(error).__name__}: {error}"
+    click.echo(json.dumps({"error": message}) if as_json else f"aqe: {message}", err=not as_json)
+    raise SystemExit(error.exit_code if isinstance(error, AqeError) else AqeError.exit_code)
+
+
+class _Operations(click.Group):
+    """Imports an operation only when it is run, or its own help is asked for."""
+
+    def __init__(self, prefix: str = "", **settings: Any) -> None:
+        super().__init__(**settings)
+        self._prefix = prefix
+
+    def _summaries(self) -> dict[str, str]:
+        below = {
+            n.removeprefix(self._prefix): each.summary
+            for n, each in _BY_COMMAND.items()
+            if n.startswith(self._prefix)
+        }
+        own = {name: each.get_short_help_str(80) for name, each in self.commands.items()}
+        return {name: summary for name, summary in below.items() if " " not in name} | own
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._summaries())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        operation = _BY_COMMAND.get(self._prefix + cmd_name)
+        return _command(operation) if operation else super().get_command(ctx, cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(self._summaries().items()))
+
+
+aqe = _Operations(
+    name="aqe",
+    help="Explains and reports on what `pytest --aqe` has recorded.",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+click.version_option(__version__, prog_name="aqe")(aqe)
+
+
+@aqe.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def completion(shell: str, as_json: bool) -> None:
+    """Print the script that sets up tab completion.
+
+    For bash, add this to ~/.bashrc: eval "$(aqe completion bash)"
+    """
+    completer = get_completion_class(shell)
+    assert completer
+    script = completer(aqe, {}, "aqe", "_AQE_COMPLETE").source()
+    click.echo(json.dumps({"script": script}) if as_json else script)

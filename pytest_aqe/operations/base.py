@@ -1,0 +1,60 @@
+"""What all operations have in common.
+
+An operation is a function. Its first parameter is a Project. Its other positional parameters are
+arguments, and its keyword-only ones are options, each annotated with its help text.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_aqe.errors import AqeError
+from pytest_aqe.store import database
+
+_ROOT_FILES = (
+    "pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini",
+    "setup.cfg", "setup.py",
+)  # fmt: skip
+
+
+class Result:
+    """Subclasses are dataclasses, whose fields are the JSON form."""
+
+    def text(self) -> str:
+        raise NotImplementedError
+
+    def is_bad(self) -> bool:
+        """Whether the thing that was checked is bad."""
+        return False
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    """pytest's rootdir."""
+    state: Path
+    start: Path
+    """The folder from which the user's relative paths count."""
+
+    @classmethod
+    def find(cls, start: Path | None = None, state: Path | None = None) -> "Project":
+        """The nearest folder, going up, that has state or settings for pytest."""
+        start = (start or Path.cwd()).absolute()
+        marks = (".aqe", *_ROOT_FILES)
+        folders = (start, *start.parents)
+        root = next((f for f in folders if any((f / each).exists() for each in marks)), start)
+        return cls(root, start / state if state else root / ".aqe", start)
+
+    @contextmanager
+    def store(self) -> Iterator[sqlite3.Connection]:
+        if not (self.state / database.FILENAME).is_file():
+            raise AqeError(f"nothing is recorded in {self.state}: run `pytest --aqe` first")
+        try:
+            with closing(database.connect(self.state)) as db:
+                yield db
+        except Exception as error:
+            if isinstance(error, sqlite3.Error) or database.is_damage(error):
+                raise AqeError(f"the store in {self.state} cannot be read: {error}") from error
+            raise
