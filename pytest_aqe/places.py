@@ -86,7 +86,7 @@ class Places:
     def name(self, path: str) -> str | None:
         """The name of an absolute path, SCRATCH, or None for one that no verdict depends on."""
         folder = path + os.sep
-        if self.is_installed(path) or folder.startswith(self._ignored):
+        if self.is_installed(folder) or folder.startswith(self._ignored):
             return None
         if folder.startswith(self._scratch):
             return SCRATCH

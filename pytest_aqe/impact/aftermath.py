@@ -4,7 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from pytest_aqe.evidence import ALL_EARLIER, SUBCLASSES, UNKNOWN, Effect, Input, Kind, Sharer, Write, Writes
+from pytest_aqe.evidence import (
+    ALL_EARLIER,
+    SUBCLASSES,
+    UNKNOWN,
+    Effect,
+    Input,
+    Kind,
+    Sharer,
+    Write,
+    Writes,
+)
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.graph import Graph
 from pytest_aqe.impact.layout import Position
@@ -101,6 +111,8 @@ class Aftermath:
         effect = (now.get(cell) or former[cell]).effect
         if effect == Effect.WEAK:
             if name in self._plan.history or name in self._before:
+                if at and at not in self._passed:
+                    old = {place: old[place] for place in old.keys() & new}  # it stopped early
                 return old != new or UNKNOWN in new.values()
             return any(value not in self._values(cell, place) for place, value in new.items())
         for place, value in old.items():
@@ -182,6 +194,10 @@ class Aftermath:
             # Tests note the shared state that they mention only once it is known to be shared.
             if each[0] == Kind.STATE:
                 numbers.update(self._slices_that_mention(each[1]))
+            elif each[0] == Kind.PACKAGE:
+                for path in {path for path, _ in self._graph.imports_of.get(each[1], ())}:
+                    version = self._commit.ledger.versions.get(path, self._commit.sources[path])
+                    numbers.update(version.hit_by(-1))
         return {nodeid for number in numbers for nodeid in self._users.get(number, ())}
 
     @cached_property

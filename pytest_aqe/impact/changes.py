@@ -134,7 +134,7 @@ class Changes:
         module = self.snapshot.modules.get(path)
         if old and new:
             diff = self.diffs[path] = Diff(old, new)
-            if not diff.edits:
+            if not (diff.edits or diff.is_reordered):
                 return
             if module is None or module.traced:
                 self._statements.edits(path, diff)

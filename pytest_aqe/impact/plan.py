@@ -1,5 +1,6 @@
 """Decides which tests are owed and which files need not be collected."""
 
+import os
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from pytest_aqe.evidence import (
     PASSING,
     SUBCLASSES,
     Cause,
+    Effect,
     Evidence,
     Input,
     Kind,
@@ -232,6 +234,8 @@ class Plan:
             for path, tests in self._selected.items():
                 if not self.holding.keys() >= tests.keys():
                     collect.add(path)
+        if request.only is None:
+            collect |= self._namesakes()
         self._load(collect)
         is_idle = not any(map(request.covers, collect))
         plugins = () if is_idle else self.changes[self.latest].snapshot.plugins
@@ -248,11 +252,29 @@ class Plan:
                         each for member in members for each in self.skipped[member]
                     ]
 
+    def _namesakes(self) -> set[str]:
+        """Files whose module name a new or changed one may take, which pytest refuses."""
+        assert self.latest is not None
+        differences = self.changes[self.latest].differences
+        names = {os.path.basename(key) + ".py" for kind, key in differences if kind == "module"}
+        if "__init__.py" in names:
+            names.update(map(os.path.basename, self.layout.files - self.holding_paths.keys()))
+        return {path for path in self.layout.files if os.path.basename(path) in names}
+
     def _load(self, collect: set[str]) -> None:
         """Add files until each module that must be imported will be."""
         assert self.latest is not None
         latest = self.changes[self.latest]
-        needed = {path: latest for path in self.must_load if path in latest.snapshot.modules}
+        modules = latest.snapshot.modules
+        needed = {path: latest for path in self.must_load if path in modules}
+        if any(map(self.request.covers, collect)):
+            # What these set, such as sys.path, can matter to any test that runs.
+            setters = (
+                p
+                for p, m in modules.items()
+                if any(w.effect == Effect.WEAK for w in m.writes.values())
+            )
+            needed |= dict.fromkeys(setters, latest)
         self.must_load = set()
         if self.request.only is None:
             for changes in self.changes.values():

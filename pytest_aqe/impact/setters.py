@@ -40,7 +40,9 @@ class Setters:
             for state, digest in self._by_item[item]:
                 facts[state][digest] = ""
         for state, ran in facts.items():
-            writes[f"the settings of {state}"] = Write(Effect.WEAK, [(Kind.STATE, state)], ran, [])
+            writes[f"the settings of {state}"] = Write(
+                Effect.WEAK, [(Kind.STATE, state), (Kind.PACKAGE, state)], ran, []
+            )
         return writes
 
     def added_to(self, recording: Recording) -> Recording:

@@ -9,7 +9,6 @@ from pytest_aqe.evidence import Effect, Input, Kind, Sharer, Snapshot
 from pytest_aqe.impact.layout import Layout
 
 IMPORT = "<import>"
-FIXTURE = "<fixture>"
 SOMEONE = "<some test>"
 # State that more than this many writers change, such as a counter, is in flux in any order.
 # Those who change it themselves are taken not to care what they find there.

@@ -23,6 +23,10 @@ class Statements:
         self._loading = Loading(self.spread, world, self._whole_module)
 
     def edits(self, path: str, diff: Diff) -> None:
+        if diff.is_reordered:
+            cause = Cause("import", "it uses {}, whose functions have changed places", path)
+            self._marks.touched.setdefault(path, cause)
+            self._marks.whole_runs(path, cause)
         for edit in diff.edits:
             outline, index = (diff.new, edit.new) if edit.new >= 0 else (diff.old, edit.old)
             unit = outline.units[index]

@@ -1,5 +1,6 @@
 """What the plugin's objects in one process share."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -71,7 +72,13 @@ class Context:
     @contextmanager
     def guard(self, consequence: str) -> Iterator[None]:
         """A fault of ours must not break the user's run."""
+        # We make many objects and no cycles, and a collection would walk the user's whole heap.
+        was_collecting = gc.isenabled()
+        gc.disable()
         try:
             yield
         except Exception as error:
             self.notices.append(f"{consequence} ({self.describe_fault(error)})")
+        finally:
+            if was_collecting:
+                gc.enable()

@@ -37,8 +37,8 @@ class StandIn:
 
 
 class FollowUp:
-    def __init__(self, context: Context, results: Results) -> None:
-        self._context, self._results = context, results
+    def __init__(self, context: Context, results: Results, session: pytest.Session) -> None:
+        self._context, self._results, self._session = context, results, session
         self.extra_seconds = 0.0
         """Spent on tests that ran only for the sake of others."""
 
@@ -95,7 +95,8 @@ class FollowUp:
                 is_news = has_failed or nodeid in wanted
             if is_news:
                 results.held.pop(nodeid, None)
-                results.results.pop(nodeid, None)
+                if results.results.pop(nodeid, None) is None:
+                    self._session.testscollected += 1  # for the progress figure
                 self.publish(own)
             else:
                 self.extra_seconds += theirs.results[nodeid].seconds

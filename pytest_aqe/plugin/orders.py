@@ -22,6 +22,8 @@ class Orders(NamedTuple):
     shared_names: list[str] = []
     selects: bool = False
     """If not, the fresh tests are only named, and run all the same."""
+    skipped_modules: dict[str, str] = {}
+    """The files not to collect by their module names, which no other file may take."""
 
 
 def orders_for(plan: Plan, selects: bool) -> Orders:
@@ -35,6 +37,7 @@ def orders_for(plan: Plan, selects: bool) -> Orders:
     for nodeid in plan.wanted:
         if (past := plan.history.get(nodeid)) and (needs := past.needs + past.pending[1:]):
             entangled.update((nodeid, *needs))
+    modules = plan.changes[plan.latest].snapshot.modules if plan.latest else {}
     only = plan.request.only
     reorders = selects and plan.settings.reorder and only is None and not plan.keeps_order
     wanted = {nodeid: plan.owed[nodeid] for nodeid in plan.wanted if nodeid in plan.owed}
@@ -47,4 +50,5 @@ def orders_for(plan: Plan, selects: bool) -> Orders:
         sorted(entangled),
         [key for kind, key in writers if kind == Kind.STATE],
         selects,
+        {modules[path].name: path for path in skipped if path in modules},
     )

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_aqe.evidence import Effect, Input, Kind, Sharer, Write, Writes
-from pytest_aqe.impact.sharing import FIXTURE, SOMEONE
+from pytest_aqe.impact.sharing import SOMEONE
 from pytest_aqe.plugin import items as reading
 from pytest_aqe.plugin.context import TEST_ID, Context
 from pytest_aqe.plugin.invocation import Invocation
@@ -107,7 +107,7 @@ class Recordist:
         if request.scope == "function" or self._current is None:
             return (yield)
         recorder, name = self._recorder, fixturedef.argname
-        key = f"{FIXTURE}{self._context.test_id(request.node.nodeid)}::{name}"
+        key = f"the fixture {name} of {self._context.test_id(request.node.nodeid) or 'the session'}"
         fixture = _Fixture(
             key, self._current.item.stash.get(TEST_ID, ""), request.scope == "session"
         )
@@ -116,7 +116,7 @@ class Recordist:
         def begin_teardown() -> None:
             if self._current:
                 self._note_fixtures(self._current)
-            recorder.flush(_mentions([fixture]))
+            recorder.flush(_mentions(self._current.fixtures if self._current else []))
             recorder.state.forget(key)
             recorder.enter(fixture.teardown)
 

@@ -1,5 +1,6 @@
 """Carries out the orders in a process that collects: skips files, drops fresh tests, reorders."""
 
+import sys
 from collections import Counter
 from collections.abc import Generator
 from typing import NamedTuple
@@ -43,6 +44,7 @@ class Selection:
         self._skipped: list[pytest.Collector] = []
         self._places: dict[pytest.Collector | pytest.Item, int] = {}
         self._gave_up = ""
+        self._late: dict[pytest.Item, int] = {}
         self.selected = Selected()
         self.deselected: set[str] = set()
         """By the filters, not by us."""
@@ -67,9 +69,26 @@ class Selection:
         self._places[collector] = len(self._places)
         return pytest.CollectReport(collector.nodeid, "passed", None, [])
 
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            self._gave_up = self._gave_up or "collection failed"
+    @pytest.hookimpl(wrapper=True, specname="pytest_make_collect_report")
+    def pytest_retry_collection(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """The file may need what a skipped one does at import, and others may fail as it does."""
+        report = yield
+        if report.failed and not self._gave_up:
+            needed = bool(self._skipped)
+            self._give_up("collection failed", collector.session)
+            if needed:
+                return collector.ihook.pytest_make_collect_report(collector=collector)  # type: ignore[no-any-return]
+        return report
+
+    def _give_up(self, reason: str, session: pytest.Session) -> None:
+        """Collect all that was skipped so far, and skip nothing more."""
+        self._gave_up = reason
+        skipped, self._skipped = self._skipped, []
+        for collector in skipped:
+            session._collection_cache.pop(collector, None)
+            self._late |= dict.fromkeys(session.genitems(collector), self._places[collector])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -99,20 +118,23 @@ class Selection:
     def _collect_the_rest_if_needed(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> None:
-        recorder = self._context.recorder
-        if missing := [
-            each for each in self._orders.must_load if recorder and each not in recorder.modules
-        ]:
-            self._gave_up = self._gave_up or f"{missing[0]} changed and was not imported"
-        if not self._gave_up:
-            return
-        # Other files may fail in the same way, and pytest would report each of them.
-        places = {item: self._places[item] for item in items}
-        for collector in self._skipped:
-            session._collection_cache.pop(collector, None)
-            places.update((item, self._places[collector]) for item in session.genitems(collector))
-        self._skipped = []
-        items[:] = sorted(places, key=places.__getitem__)
+        if not self._gave_up and (reason := self._surprise()):
+            self._give_up(reason, session)
+        if self._late:
+            places = {item: self._places[item] for item in items} | self._late
+            items[:] = sorted(places, key=places.__getitem__)
+
+    def _surprise(self) -> str:
+        """Why the plan does not hold, now that the files are collected."""
+        if recorder := self._context.recorder:
+            for path in self._orders.must_load:
+                if path not in recorder.modules:
+                    return f"{path} changed and was not imported"
+            for name, path in self._orders.skipped_modules.items():
+                file = getattr(sys.modules.get(name), "__file__", None)
+                if file and self._context.places.source(file) != path:
+                    return f"two modules are named {name}"
+        return ""
 
     def _select(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         orders = self._orders

@@ -19,9 +19,12 @@ _ROUNDS = 3
 
 
 class Settling:
-    def __init__(self, context: Context, keeper: Keeper, account: Account) -> None:
+    def __init__(
+        self, context: Context, keeper: Keeper, account: Account, session: pytest.Session
+    ) -> None:
         self._context, self._keeper, self._account = context, keeper, account
-        self._follow_up = FollowUp(context, account.results)
+        self._session = session
+        self._follow_up = FollowUp(context, account.results, session)
         self.commits: list[Commit] = []
         self._pending: dict[str, list[str]] | None = None
         """The tests that the last round showed to be owed. None if it could not be stored."""
@@ -46,7 +49,7 @@ class Settling:
             account.pending |= stored.pending
             account.doubts |= stored.doubts
 
-    def follow_up(self, plan: Plan, session: pytest.Session) -> None:
+    def follow_up(self, plan: Plan) -> None:
         """Confirm the failures that were held, and run the tests that are owed after all."""
         account, results = self._account, self._account.results
         held = {nodeid: needs for nodeid, (needs, _) in results.held.items()}
@@ -65,10 +68,10 @@ class Settling:
         is_open = self._pending is None or not account.suite.keys().isdisjoint(self._pending)
         if is_open and account.is_partial and results.results:
             # What this run changed for the tests that it left out is not known, so run them.
-            session.testsfailed += 1
+            self._session.testsfailed += 1
             with self._context.guard("tests that may be owed could not be run"):
                 self._run(None, Orders(), set(account.suite))
-                session.testsfailed -= 1
+                self._session.testsfailed -= 1
         account.confirmed = held.keys() - results.held.keys()
         account.extra_seconds = self._follow_up.extra_seconds
 

@@ -69,6 +69,7 @@ def _record(context: Context) -> None:
         raise CannotTrace("pytest-cov needs the only tracer that this Python has")
     folder = tempfile.mkdtemp(prefix="aqe-children-")
     config.add_cleanup(partial(shutil.rmtree, folder, ignore_errors=True))
+    context.places.ignore(Path(folder))
     recorder = Recorder(context.places, context.branches, folder)
     config.add_cleanup(recorder.stop)
     os.environ[CHILD_VARIABLE] = child.instructions(recorder, context.branches)

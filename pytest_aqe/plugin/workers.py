@@ -37,7 +37,7 @@ class Crew:
         plugins.register(self, "aqe-crew")
         plugins.register(self.selection, "aqe-selection")
         if recorder := context.recorder:
-            recorder.state.changed_names.update(orders.shared_names)
+            recorder.state.note_shared(orders.shared_names)
             self._recordist = Recordist(context, recorder, invocation, self.selection)
             plugins.register(self._recordist, "aqe-recordist")
 

@@ -50,4 +50,6 @@ class Callers:
 
 
 # The recorder's wrappers stand between a caller and what it asked for, but these ask for us.
-_OUR_OWN_WORK = frozenset(("flush", "_settle", "finish", "note_folder", "_is_python", "_is_filter", "_holder"))
+_OUR_OWN_WORK = frozenset(
+    ("flush", "_settle", "finish", "note_folder", "_is_python", "_is_filter", "_holder")
+)

@@ -5,19 +5,20 @@ import sys
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from operator import is_not
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from pytest_aqe.record import objects
 from pytest_aqe.record.audit import address
+from pytest_aqe.record.digests import Description
 from pytest_aqe.record.objects import ATOMS, LRU_CACHE, Shape
 
 ABSENT = object()
 _END = (object(),)
 # A global such as a web application leads to most of the heap. Look no further than this.
-_MAX_NODES, _MAX_DEPTH, _MAX_LENGTH = 400, 8, 20_000
+_MAX_NODES, _MAX_GROWN, _MAX_DEPTH, _MAX_LENGTH = 300, 60, 8, 20_000
 _CACHE_WORDS = ("cache", "memo")
 
 
@@ -59,7 +60,7 @@ class Node:
     """One watched object."""
 
     __slots__ = (
-        "cell", "children", "depth", "is_cache", "is_foreign", "members", "name", "place",
+        "_labels", "cell", "children", "depth", "is_cache", "is_foreign", "members", "name", "place",
         "read", "reading", "seen", "shape", "value", "views",
     )  # fmt: skip
 
@@ -74,11 +75,14 @@ class Node:
             or bool(parent and parent.is_cache and label[0] == ".")  # its parts, not its entries
             or is_cache_name(self.name + shape.name)
         )
-        self.is_foreign: bool = bool(parent and parent.is_foreign) or cell.heap.is_third_party(shape)
+        self.is_foreign: bool = bool(parent and parent.is_foreign) or cell.heap.is_third_party(
+            shape
+        )
         self.read: Callable[[], object] | None = None
         self.views: list[Iterable[Any]] = []
         self._choose_views()
         self.members: dict[str, Any] = {}
+        self._labels: dict[int, tuple[object, str]] = {}
         self.look()
 
     def _choose_views(self) -> None:
@@ -111,10 +115,57 @@ class Node:
         if self.read and type(self.value) is not LRU_CACHE:
             self.members = {"=": self.reading}
         else:
-            self.members = objects.members(self.value, self.shape, self.cell.heap.label)
+            self.members = objects.members(self.value, self.shape, self._label)
+
+    def update(self) -> list[tuple[str, object, object]]:
+        """Look again, and return each label with what it held before and holds now."""
+        if (added := self._added_entries()) is not None:
+            return added
+        before = self.members
+        self.look()
+        now = self.members
+        return [(k, before.get(k, ABSENT), now.get(k, ABSENT)) for k in changed_keys(before, now)]
+
+    def _added_entries(self) -> list[tuple[str, object, object]] | None:
+        """A cache that only grows would otherwise cost more with each entry."""
+        table, size = self.value, len(self.members)
+        if type(table) is not dict or self.read or len(table) <= size:
+            return None
+        if differs((islice(table, size), islice(table.values(), size), _END), self.seen):
+            return None
+        self.seen = list(chain.from_iterable(self.views))
+        added: list[tuple[str, object, object]] = []
+        for key, value in list(islice(table.items(), size, None)):
+            label = self._label(key)
+            if label in self.members:
+                label = f"{label}+{len(self.members)}"
+            self.members[label] = value
+            added.append((label, ABSENT, value))
+        return added
+
+    def _label(self, key: object) -> str:
+        if type(key) is str:
+            return "'" + key
+        if (known := self._labels.get(address(key))) is None:
+            if len(self._labels) > 2 * len(self.seen) + 1000:
+                self._labels.clear()
+            known = self._labels[address(key)] = key, self.cell.heap.digest(key)
+        return known[1]
 
     def has_changed(self) -> bool:
         return self.read() != self.reading if self.read else differs(self.views, self.seen)
+
+    def is_noise(self, label: str, old: object, new: object) -> bool:
+        if self.is_cache and (new is ABSENT or self.shape.container is deque):
+            return True  # an eviction, or the cache's record of use
+        # A framework's lazy attributes come from its own code, which no edit reaches.
+        return self.is_foreign and self._is_lazy(label, old, new)
+
+    def _is_lazy(self, label: str, old: object, new: object) -> bool:
+        """Whether it is the work of a cached_property or a caching __getattr__, or its reset."""
+        if label[0] != "." or not (old is ABSENT or new is ABSENT):
+            return False
+        return self.shape.lazy_attributes or self.shape.is_lazy(label[1:])
 
     def change(self, label: str, old: object, new: object) -> Change:
         is_attribute, name = label[0] == ".", label[1:]
@@ -124,10 +175,10 @@ class Node:
             memo = name if is_attribute else self.name
             is_fill |= type(self.value) is FunctionType or (self.is_foreign and name[:1] == "_")
             # Merely looking into a defaultdict leaves an empty entry.
-            is_fill |= type(self.value) is defaultdict and type(new) in (list, set, dict) and not new
-        if is_attribute and (old is ABSENT or new is ABSENT):
-            # What cached_property and a caching __getattr__ do, and what resets them.
-            is_fill |= self.shape.lazy_attributes or self.shape.is_lazy(name)
+            is_fill |= (
+                type(self.value) is defaultdict and type(new) in (list, set, dict) and not new
+            )
+        is_fill |= self._is_lazy(label, old, new)
         return Change(self.place + label, old, new, is_fill, memo)
 
 
@@ -151,8 +202,12 @@ class Heap:
         node = self.nodes.get(address(value))
         return node.place if node and node.cell.is_original(node) else None
 
-    def label(self, key: object) -> str:
-        return objects.label(key, self.known)
+    def digest(self, value: object) -> str:
+        return (
+            "absent"
+            if value is ABSENT
+            else Description(self.known, self.is_third_party).hash(value)
+        )
 
 
 class Cell:
@@ -162,6 +217,8 @@ class Cell:
         self.heap, self.key = heap, key
         self.names = {name}
         """The identifiers through which code can get at it."""
+        self.owners = self.names
+        """The identifiers of the module or class that holds it."""
         self.links: set[Cell] = set()
         """Other cells that own something reachable from this one."""
         self._nodes: dict[int, Node] = {}
@@ -180,8 +237,9 @@ class Cell:
     def _grow(self, found: Iterable[tuple[Node | None, str, object]]) -> None:
         # Breadth first, so that the limit cuts off the far parts.
         queue = deque(each for each in found if type(each[2]) not in ATOMS)
-        limit = len(self._nodes) + _MAX_NODES
-        while queue and len(self._nodes) < limit:
+        while queue and len(self._nodes) < (_MAX_GROWN if self._original else _MAX_NODES) + len(
+            self._original
+        ):
             parent, label, value = queue.popleft()
             if (known := self.heap.nodes.get(address(value))) is not None:
                 if known.cell is not self:
@@ -217,12 +275,8 @@ class Cell:
         for node in [node for node in self._nodes.values() if node.has_changed()]:
             if self._nodes.get(address(node.value)) is not node:
                 continue  # it was inside something that has just been replaced
-            before = node.members
-            node.look()
-            for label in changed_keys(before, node.members):
-                old, new = before.get(label, ABSENT), node.members.get(label, ABSENT)
-                # Evictions and a cache's record of use change no result.
-                if not (node.is_cache and (new is ABSENT or node.shape.container is deque)):
+            for label, old, new in node.update():
+                if not node.is_noise(label, old, new):
                     changes.append(node.change(label, old, new))
                 if label in node.children:
                     self._drop(node.children.pop(label))
@@ -240,8 +294,9 @@ class Cell:
             self._drop(child)
 
     def close(self) -> None:
-        for key in self._nodes:
+        for key, node in self._nodes.items():
             del self.heap.nodes[key]
+            node.read = None  # it would keep the object alive until the next collection
         self._nodes = {}
         self._flatten()
 

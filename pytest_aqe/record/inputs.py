@@ -56,6 +56,7 @@ class InputWatch:
         self._places, self._callers, self._current = places, callers, current
         self._patches = patches
         self._getcwd, self._path = os.getcwd, _RealPaths()
+        self._names: dict[str, tuple[str, str | None]] = {}
         self._busy: set[int] = set()
         self._scratch_writers: dict[str, Trace] = {}
         self.first_seen: dict[Input, str] = {}
@@ -176,9 +177,14 @@ class InputWatch:
             self._busy.discard(get_ident())
 
     def _note_path(self, kind: str, given: str) -> None:
-        is_relative = not self._path.isabs(given)
-        path = self._path.normpath(self._path.join(self._getcwd(), given) if is_relative else given)
-        name = self._places.name(path)
+        is_relative = given not in self._names and not self._path.isabs(given)
+        full = self._path.join(self._getcwd(), given) if is_relative else given
+        if full not in self._names:
+            if len(self._names) > 20_000:
+                self._names.clear()
+            path = self._path.normpath(full)
+            self._names[full] = path, self._places.name(path)
+        path, name = self._names[full]
         if name is None and "-info" not in path:
             return
         caller = self._callers.find()

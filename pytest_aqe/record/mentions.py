@@ -1,14 +1,20 @@
 """Which identifiers the functions behind some lines hold."""
 
+import re
 from collections.abc import Iterator
-from opcode import opmap
+from opcode import opmap, opname
 from types import CodeType
 
-from pytest_aqe.record.state import Mentions
+from pytest_aqe.record.state import Mentions, Watched
 from pytest_aqe.record.tracer import Masks
 
-_STORE_ATTRIBUTE = frozenset(opmap[name] for name in ("STORE_ATTR", "DELETE_ATTR"))
-_STORE_GLOBAL = frozenset(opmap[name] for name in ("STORE_GLOBAL", "DELETE_GLOBAL"))
+
+def _any_of(*names: str) -> re.Pattern[bytes]:
+    return re.compile(b"[%s]" % re.escape(bytes(opmap[name] for name in names)))
+
+
+_STORE_ATTRIBUTE = _any_of("STORE_ATTR", "DELETE_ATTR")
+_STORE_GLOBAL = _any_of("STORE_GLOBAL", "DELETE_GLOBAL")
 _SETTERS = frozenset(("setattr", "delattr", "patch", "globals", "vars", "__dict__", "reload"))
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED, which module and class bodies lack
 _NOTHING = Mentions(frozenset(), frozenset())
@@ -45,6 +51,9 @@ class Codes:
             # A lambda or a comprehension is part of the statement that holds it.
             if not nested and (code.co_name[0] == "<" or not code.co_flags & _IS_FUNCTION):
                 self.body |= _lines(code)
+        self._function_lines = [lines for lines, _ in self.functions]
+        self._generation = -1
+        self._relevant: dict[int, Mentions] = {}
         self._by_function: dict[int, Mentions] = {}
         self._by_lines: dict[int, Mentions] = {}
 
@@ -57,16 +66,21 @@ class Codes:
                 found.append((1 << lines.bit_length() - 1, code))
         return found
 
-    def mentions(self, lines: int) -> Mentions:
+    def mentions(self, lines: int, watched: Watched) -> Mentions:
+        """Only those that matter to what is watched, since that makes the sets far smaller."""
+        if self._generation != watched.generation:
+            self._generation, self._by_lines, self._relevant = watched.generation, {}, {}
         if (found := self._by_lines.get(lines)) is None:
-            ran = [place for place, (own, _) in enumerate(self.functions) if own & lines]
+            ran = [place for place, own in enumerate(self._function_lines) if own & lines]
             for place in ran:
-                if place not in self._by_function:
-                    self._by_function[place] = self._read(self.functions[place][1])
-            found = _union([self._by_function[place] for place in ran])
+                if place not in self._relevant:
+                    if place not in self._by_function:
+                        self._by_function[place] = self._read(self.functions[place][1])
+                    names, assigning = self._by_function[place]
+                    self._relevant[place] = Mentions(watched.names & names, assigning)
             if len(self._by_lines) > 256:
                 self._by_lines.clear()
-            self._by_lines[lines] = found
+            found = self._by_lines[lines] = _union([self._relevant[place] for place in ran])
         return found
 
     def mentions_at_import(self) -> Mentions:
@@ -74,17 +88,33 @@ class Codes:
 
     def _read(self, code: CodeType) -> Mentions:
         # A decorated function or a method reaches its own state without naming it.
-        names = {*code.co_names, code.co_name, *code.co_qualname.split(".")[:1]}
-        operations = set(code.co_code[::2])
-        if "getattr" in names or not _SETTERS.isdisjoint(names):
+        names = {*code.co_names, code.co_name, code.co_qualname.partition(".")[0]}
+        sets_by_call = not _SETTERS.isdisjoint(code.co_names)
+        if sets_by_call or "getattr" in names:
             strings = (each for each in code.co_consts if type(each) is str and len(each) < 200)
             names.update(part for each in strings for part in each.split("."))
-        assigning: set[str] = set()
-        if operations & _STORE_ATTRIBUTE or not _SETTERS.isdisjoint(names):
-            assigning |= names
-        if operations & _STORE_GLOBAL or "globals" in names:
+        operations = code.co_code[::2]
+        assigned = names if sets_by_call else _assigned_attributes(code, operations)
+        assigning = {*names, *("=" + name for name in assigned)} if assigned else set()
+        if _STORE_GLOBAL.search(operations) or "globals" in names:
             assigning.add("/" + self.path)
-        return Mentions(frozenset(names), frozenset(assigning))
+        names.add("/" + self.path)
+        return Mentions(names, assigning)
+
+
+def _assigned_attributes(code: CodeType, operations: bytes) -> set[str]:
+    """Those of anything but `self`, which is never a module and seldom a class."""
+    has_self, assigned = code.co_varnames[:1] == ("self",), set()
+    for found in _STORE_ATTRIBUTE.finditer(operations):
+        before = found.start() - 1
+        load, argument = opname[operations[before]], code.co_code[2 * before + 1]
+        if load == "EXTENDED_ARG":
+            return set(code.co_names)
+        if load.count("LOAD_FAST") + load.count("STORE_FAST") > 1:
+            argument &= 15  # two instructions in one, of which we want the second
+        if not (has_self and "LOAD_FAST" in load and argument == 0):
+            assigned.add(code.co_names[code.co_code[2 * found.start() + 1]])
+    return assigned
 
 
 def _union(many: list[Mentions]) -> Mentions:
@@ -94,10 +124,15 @@ def _union(many: list[Mentions]) -> Mentions:
 
 
 class CodeIndex:
-    def __init__(self) -> None:
+    def __init__(self, watched: Watched) -> None:
+        self._watched = watched
         self.modules: dict[str, Codes] = {}
 
     def mentions(self, lines: Masks, *more: Mentions) -> Mentions:
         known = self.modules
-        found = [known[path].mentions(mask) for path, mask in lines.items() if path in known]
+        found = [
+            known[path].mentions(mask, self._watched)
+            for path, mask in lines.items()
+            if path in known
+        ]
         return _union([*found, *more])

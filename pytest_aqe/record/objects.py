@@ -1,10 +1,9 @@
 """Looks inside objects without running any of their code."""
 
 import gc
-import re
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import Enum
 from functools import lru_cache, partial
 from types import (
@@ -17,11 +16,8 @@ from types import (
     ModuleType,
 )
 from typing import Any
-from weakref import ReferenceType
 from zlib import crc32
 
-from pytest_aqe import fingerprints
-from pytest_aqe.evidence import UNKNOWN
 from pytest_aqe.record.audit import address
 
 ATOMS = frozenset((type(None), bool, int, float, complex, str, bytes, range, type(...)))
@@ -63,7 +59,6 @@ _FROZEN_READINGS = ("re.", "decimal.", "datetime.", "pathlib.")
 _SEQUENCES = (list, tuple, deque)
 _DESCRIPTORS = (GetSetDescriptorType, MemberDescriptorType)
 _HEAP_TYPE = 1 << 9
-_DIGEST_BUDGET = 5000
 
 
 class Shape:
@@ -123,16 +118,21 @@ def is_test_case(kind: type) -> bool:
     return any(_attribute(each, "__name__") == "TestCase" for each in _attribute(kind, "__mro__"))
 
 
-def can_change(value: Any, shape: Shape) -> bool:
+def can_change(value: Any, shape: Shape, depth: int = 0) -> bool:
     """False for what is not worth watching: it is fixed, and holds nothing that is not."""
     kind = type(value)
     if kind is FunctionType:
-        if value.__closure__ or value.__name__ in value.__code__.co_names:
-            return True
+        code = value.__code__
+        if depth > 3 or code.co_name in code.co_names or code.co_name in code.co_freevars:
+            return True  # it may keep things in its own attributes
         defaults = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
-        return not ATOMS.issuperset(map(type, defaults))
+        held = [each for each in defaults if type(each) not in ATOMS]
+        if value.__closure__:
+            held += gc.get_referents(*value.__closure__)
+        # A plain value in a closure may be rebound.
+        return any(type(e) in ATOMS or can_change(e, shape_of(e), depth + 1) for e in held)
     if kind in (property, classmethod, staticmethod):
-        return any(can_change(each, shape_of(each)) for each in _wrapped(value))
+        return any(can_change(each, shape_of(each), depth + 1) for each in _wrapped(value))
     if kind in (tuple, frozenset):
         return not ATOMS.issuperset(map(type, value))
     if shape.reading:
@@ -189,7 +189,7 @@ def members(value: Any, shape: Shape, label: Callable[[object], str]) -> dict[st
             found["." + name] = each
         return found
     if kind is LRU_CACHE:
-        found = {label(key): each for key, each in cached_results(value).items()}
+        found = _labelled(cached_results(value).items(), label)
         return found | {".__wrapped__": value.__dict__.get("__wrapped__")}
     if kind in (property, classmethod, staticmethod):
         return {f"#{place}": each for place, each in enumerate(_wrapped(value))}
@@ -198,7 +198,7 @@ def members(value: Any, shape: Shape, label: Callable[[object], str]) -> dict[st
     if kind is partial:
         return {".func": value.func, ".args": value.args, ".keywords": value.keywords}
     if shape.container is dict:
-        found = {label(key): each for key, each in list(dict.items(value))}
+        found = _labelled(list(dict.items(value)), label)
     elif shape.container in _SEQUENCES:
         found = {f"#{place}": each for place, each in enumerate(shape.container.__iter__(value))}
     elif shape.container:
@@ -209,89 +209,19 @@ def members(value: Any, shape: Shape, label: Callable[[object], str]) -> dict[st
     return found
 
 
+def _labelled(pairs: Collection[tuple[Any, Any]], label: Callable[[object], str]) -> dict[str, Any]:
+    found = {label(key): each for key, each in pairs}
+    if len(found) < len(pairs):  # keys that look alike, and differ only in identity
+        found = {}
+        for key, each in pairs:
+            name = label(key)
+            found[f"{name}+{len(found)}" if name in found else name] = each
+    return found
+
+
 def reading(value: object, shape: Shape) -> object:
     assert shape.reading
     try:
         return shape.reading(value)
     except Exception:  # such as a closed stream
         return None
-
-
-class _TooBig(Exception):
-    pass
-
-
-def digest(value: object, known: Callable[[object], str | None]) -> str:
-    """A hash that is the same in every process for the same value, or UNKNOWN.
-
-    `known` names the objects that were there before, which need not be described again.
-    """
-    parts: list[str] = []
-    try:
-        _describe(value, known, parts, {})
-    except (_TooBig, RecursionError, ValueError):
-        return UNKNOWN
-    return fingerprints.of_text("\0".join(parts))[:12]
-
-
-_ADDRESS = re.compile(r"0x[0-9a-f]{6,}|\b\d{13,}\b")
-
-
-def _describe(
-    value: Any, known: Callable[[object], str | None], parts: list[str], seen: dict[int, object]
-) -> None:
-    kind = type(value)
-    if kind in ATOMS:
-        parts.append(repr(value))
-        return
-    if len(parts) > _DIGEST_BUDGET:
-        raise _TooBig
-    if (name := known(value)) is not None or address(value) in seen:
-        parts.append(name or "again")
-        return
-    shape = shape_of(value)
-    parts.append(shape.name)
-    if shape.reading:
-        parts.append(_ADDRESS.sub("", repr(reading(value, shape))))
-    elif issubclass(kind, ReferenceType):
-        _describe(ReferenceType.__call__(value), known, parts, seen)
-    elif shape.closed:
-        parts.append(_name(value, shape))
-    elif shape.opaque and kind not in (MethodType, property):
-        if not shape.name.endswith(("descriptor", "wrapper", "getter")):
-            raise _TooBig
-    else:
-        if kind is not tuple:
-            seen[address(value)] = value
-        if kind is FunctionType:
-            parts.append(_behaviour(value.__code__))
-        parts += (base.__repr__(value) for base in (str, int, float) if issubclass(kind, base))
-        inside: Iterable[tuple[str, Any]] = members(
-            value, shape, partial(label, known=known)
-        ).items()
-        if shape.container in (set, frozenset):
-            parts += sorted(key for key, _ in inside)
-            return
-        for key, each in inside:
-            parts.append(key)
-            _describe(each, known, parts, seen)
-
-
-def _behaviour(code: CodeType) -> str:
-    """Code from a source file is traced whenever it runs. Generated code is not."""
-    if code.co_filename.endswith(".py"):
-        return code.co_qualname
-    return code.co_code.hex() + repr([each for each in code.co_consts if type(each) in ATOMS])
-
-
-def _name(value: Any, shape: Shape) -> str:
-    if issubclass(type(value), type):
-        return f"{_attribute(value, '__module__')}.{_attribute(value, '__qualname__')}"
-    if type(value) is BuiltinFunctionType:
-        return value.__qualname__
-    own = namespace(value, shape)
-    return str(own.get("__name__") or own.get("_name_") or "")
-
-
-def label(key: object, known: Callable[[object], str | None]) -> str:
-    return "'" + key if type(key) is str else digest(key, known)

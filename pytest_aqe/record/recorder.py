@@ -40,14 +40,14 @@ class Recorder:
         self.session = Trace()
         self.modules: dict[str, Loaded] = {}
         self.state = StateWatch()
-        self.state.changed_names.add(SUBCLASSES[1])
+        self.state.note_shared([SUBCLASSES[1]])
         self.fault = ""
         """Set if something of ours went wrong, after which nothing recorded can be trusted."""
         self._stack = [self.session]
         self._unswept: list[Trace] = []
         self.unattributed: list[tuple[Trace, str, Write]] = []
         """Changes made by this test or one of the next few, through no name that we know."""
-        self._codes = CodeIndex()
+        self._codes = CodeIndex(self.state.watched)
         self._branches = branches
         self._flushing = self.is_running = False
         self._patches = Patches()
@@ -222,3 +222,6 @@ class Recorder:
         self.stop()
         self._guarded(self._settle, self.current())
         self._adopt_untraced(Trace())
+        # Let go of the user's objects, which pytest's last collections would otherwise walk.
+        self.state.close()
+        self._codes.modules.clear()

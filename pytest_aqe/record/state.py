@@ -4,12 +4,12 @@ import gc
 import os
 import time
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from pytest_aqe import fingerprints, masking
-from pytest_aqe.evidence import WORKING_FOLDER, Effect, Input, Kind, Write, Writes
+from pytest_aqe.evidence import UNKNOWN, WORKING_FOLDER, Effect, Input, Kind, Write, Writes
 from pytest_aqe.record import objects
 from pytest_aqe.record.audit import address
 from pytest_aqe.record.cells import (
@@ -25,7 +25,7 @@ from pytest_aqe.record.objects import ATOMS, NOISE
 
 # Looking at everything may take this share of the time. In between, we look by name.
 _SWEEP_SHARE = 0.02
-_MAX_FACTS = 64
+_MAX_FACTS, _CROWD = 64, 6
 _SWAPPED_BY_PYTEST = ("sys.stdin", "sys.stdout", "sys.stderr")
 _METHODS = (FunctionType, property, classmethod, staticmethod)
 
@@ -35,7 +35,21 @@ class Mentions(NamedTuple):
 
     all: frozenset[str] | set[str]
     assigning: frozenset[str] | set[str]
-    """Those in functions that assign to an attribute or a global."""
+    """Those in functions that assign to an attribute, "=a" for each such attribute, and "/path"
+    for each file that assigns to a global."""
+
+
+class Watched:
+    """The identifiers through which watched state can be reached, or that are known as shared."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        self.generation = 0
+
+    def add(self, names: Iterable[str]) -> None:
+        size = len(self.names)
+        self.names.update(names)
+        self.generation += len(self.names) > size
 
 
 class Changes:
@@ -58,15 +72,18 @@ class Changes:
             for change in by_place.values():
                 if change.old is change.new:
                     continue
-                new = _digest(change.new, heap)
-                if new != "?" and new == _digest(change.old, heap):
+                new = heap.digest(change.new)
+                is_alike = new != UNKNOWN and type(change.old) is type(change.new)
+                if is_alike and new == heap.digest(change.old):
                     continue
                 facts[fingerprints.of_text(change.place)[:10]] = new
                 if not change.is_fill:
                     memos.add(change.memo)
             if len(facts) > _MAX_FACTS:
-                unknown = "?" in facts.values()
-                facts = {"*": "?" if unknown else fingerprints.of_text(repr(sorted(facts.items())))}
+                unknown = UNKNOWN in facts.values()
+                facts = {
+                    "*": UNKNOWN if unknown else fingerprints.of_text(repr(sorted(facts.items())))
+                }
             if facts:
                 effect = Effect.SET if memos else Effect.FILL
                 hopeless = "" in memos
@@ -75,13 +92,10 @@ class Changes:
         return writes
 
 
-def _digest(value: object, heap: Heap) -> str:
-    return "absent" if value is ABSENT else objects.digest(value, heap.known)
-
-
 class StateWatch:
     def __init__(self) -> None:
         self.heap = Heap()
+        self.watched = Watched()
         self.changed_names: set[str] = set()
         """Identifiers of state that has been seen to change. Tests that mention one read it."""
         self._cells: dict[str, Cell] = {}
@@ -94,6 +108,16 @@ class StateWatch:
         self._folder = self._getcwd()
         self._next_sweep = 0.0
         self._is_first_look = True
+
+    def note_shared(self, names: Collection[str]) -> None:
+        self.changed_names.update(names)
+        self.watched.add(names)
+
+    def close(self) -> None:
+        for key in list(self._cells):
+            self.forget(key)
+        self._spaces.clear()
+        self._spaces_by_name.clear()
 
     def watch_module(self, module: ModuleType, path: str) -> None:
         name = str(vars(module).get("__name__"))
@@ -136,7 +160,7 @@ class StateWatch:
             inner.names.add(name)
             self._spaces_by_name[name].add(inner)
         elif kind not in _METHODS and not name.startswith("__"):
-            self._spaces_by_name[name].add(space)
+            self._spaces_by_name["=" + name].add(space)
         if kind in ATOMS or not objects.can_change(value, objects.shape_of(value)):
             return
         if (node := self.heap.nodes.get(address(value))) is not None:
@@ -144,13 +168,16 @@ class StateWatch:
         else:
             # A special method runs without being named, so go by its class.
             names = {name} | (space.names if name.startswith("__") else set())
-            self._watch_value(f"{space.key}.{name}", names, name, value)
+            self._watch_value(f"{space.key}.{name}", names, name, value).owners = space.names
+            self.watched.add(space.names)
 
-    def _watch_value(self, key: str, names: set[str], name: str, value: object) -> None:
+    def _watch_value(self, key: str, names: set[str], name: str, value: object) -> Cell:
         cell = self._cells[key] = Cell(self.heap, key, name, value, self._is_first_look)
         self._name_cell(cell, names)
+        return cell
 
     def _name_cell(self, cell: Cell, names: set[str]) -> None:
+        self.watched.add(name for name in names if " " not in name)  # a fixture's is no identifier
         for each in (cell, *cell.links):
             each.names |= names
             for name in names:
@@ -168,13 +195,19 @@ class StateWatch:
 
     def check(self, mentions: Mentions, into: Changes) -> None:
         """Look at what the code that ran could name."""
-        spaces, cells = self._spaces_by_name, self._cells_by_name
-        self._check(
-            {each for name in mentions.assigning & spaces.keys() for each in spaces[name]},
-            {each for name in mentions.all if name in cells for each in cells[name]},
-            mentions.assigning,
-            into,
-        )
+        names = mentions.all
+        spaces: set[Namespace] = set()
+        cells: set[Cell] = set()
+        for name in self._spaces_by_name.keys() & mentions.assigning:
+            found = self._spaces_by_name[name]
+            spaces |= found if len(found) <= _CROWD else {s for s in found if name in s.names}
+        for name in self._cells_by_name.keys() & names:
+            held = self._cells_by_name[name]
+            # Where many classes have the attribute, go by which of them are named too.
+            cells |= (
+                held if len(held) <= _CROWD else {c for c in held if not names.isdisjoint(c.owners)}
+            )
+        self._check(spaces, cells, mentions.assigning, into)
 
     def sweep(self, into: Changes, at_any_cost: bool) -> bool:
         """Look at everything, if it is time to. That catches changes made through other names."""
@@ -182,12 +215,20 @@ class StateWatch:
         if start < self._next_sweep and not at_any_cost:
             return False
         spaces = [each for each in self._spaces.values() if not each.is_managed]
-        self._check(spaces, [each for each in self._cells.values() if not each.is_foreign], (), into)
+        self._check(
+            spaces, [each for each in self._cells.values() if not each.is_foreign], (), into
+        )
         end = self._clock()
         self._next_sweep = end + (end - start) / _SWEEP_SHARE
         return True
 
-    def _check(self, spaces: Iterable[Namespace], cells: Iterable[Cell], named: Container[str], into: Changes) -> None:
+    def _check(
+        self,
+        spaces: Iterable[Namespace],
+        cells: Iterable[Cell],
+        named: Container[str],
+        into: Changes,
+    ) -> None:
         for cell in cells:
             if changes := cell.changes():
                 self._name_cell(cell, cell.names)
@@ -205,7 +246,7 @@ class StateWatch:
             if type(name) is not str or name in NOISE or is_submodule:
                 continue
             key = f"{space.key}.{name}"
-            if space.is_managed and (name not in named or key in _SWAPPED_BY_PYTEST):
+            if space.is_managed and ("=" + name not in named or key in _SWAPPED_BY_PYTEST):
                 self.forget(key)
                 continue
             names = {name} | (self._cells[key].names if key in self._cells else set())
@@ -219,7 +260,7 @@ class StateWatch:
             self._note(key, names, [Change(key, old, new, is_cache_name(name), memo)], into)
 
     def _note(self, key: str, names: set[str], changes: list[Change], into: Changes) -> None:
-        self.changed_names |= names
+        self.note_shared(names)
         into.add(key, ((Kind.STATE, name) for name in names), changes)
 
     def check_process(self, into: Changes) -> None:

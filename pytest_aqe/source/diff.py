@@ -1,6 +1,6 @@
 """Compares two outlines of a file, statement by statement."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ class Diff:
     def __init__(self, old: Outline, new: Outline) -> None:
         self.old, self.new = old, new
         self.edits: list[Edit] = []
+        self.is_reordered = False
+        """Plain functions have changed places, which only the import itself can notice."""
         self.kept: dict[int, int] = {}
         self._compare_children(-1, -1)
 
@@ -46,6 +48,7 @@ class Diff:
             return
         from difflib import SequenceMatcher
 
+        moved = _movable(self.old, olds) & _movable(self.new, news)
         for tag, i1, i2, j1, j2 in SequenceMatcher(None, before, after, False).get_opcodes():
             if tag == "equal":
                 for old, new in zip(olds[i1:i2], news[j1:j2], strict=True):
@@ -54,8 +57,16 @@ class Diff:
             beside = news[min(j1, len(news) - 1)] if news else new_parent
             line = self.new.units[beside].first if beside >= 0 else 1
             gap = self._passing(olds, i1, old_parent)
-            self.edits += (Edit(o, -1, gap | self.old.units[o].extent, line) for o in olds[i1:i2])
-            self.edits += (Edit(-1, n, gap, self.new.units[n].first) for n in news[j1:j2])
+            for old, key in zip(olds[i1:i2], before[i1:i2], strict=True):
+                if key in moved:
+                    self._compare_pair(old, news[after.index(key)])
+                    self.is_reordered = True
+                else:
+                    self.edits.append(Edit(old, -1, gap | self.old.units[old].extent, line))
+            added = (
+                new for new, key in zip(news[j1:j2], after[j1:j2], strict=True) if key not in moved
+            )
+            self.edits += (Edit(-1, new, gap, self.new.units[new].first) for new in added)
 
     def _passing(self, block: list[int], position: int, parent: int) -> int:
         """Lines of which one ran whenever control came to this position in the block."""
@@ -124,6 +135,20 @@ class Diff:
 def _key(unit: Unit) -> str:
     """Definitions pair up by name, so that a new signature does not hide an unchanged body."""
     return unit.kind + unit.binds[0] if unit.kind in ("def", "class") else unit.digest
+
+
+def _movable(outline: Outline, block: list[int]) -> set[str]:
+    """Top-level functions and methods whose `def` reads nothing, and whose name is theirs alone."""
+    units = [outline.units[index] for index in block]
+    bound = Counter(name for unit in units for name in unit.binds)
+    return {
+        _key(unit)
+        for unit in units
+        if unit.kind == "def" and unit.function < 0 and bound[unit.binds[0]] == 1
+        if not any(token.isidentifier() for token in unit.tokens) and "*" not in bound
+        # The order of tests is the order in which they run.
+        if not unit.binds[0].startswith("test")
+    }
 
 
 def _scope_changed(old: Unit, new: Unit) -> bool:

@@ -214,9 +214,9 @@ class _Builder:
             full = ".".join(filter(None, (source.module, source.name, rest)))
             if full.startswith(_WATCHED):
                 continue
-            # Readers of `np.random.seed` mention "random", and readers of `sys.argv` "argv".
-            parts = [part for part in full.split(".") if part not in ("os", "sys")]
-            state = parts[-2] if len(parts) > 1 and SETTER.match(parts[-1]) else "".join(parts[-1:])
+            # What its readers mention: "random" for numpy.random.seed, and "argv" for sys.argv.
+            parts = [part for part in full.split(".") if part not in ("os", "sys")] or [full]
+            state = "random" if "random" in parts else parts[0]
             unit.tokens.append("~" + source.module)
             if source.name or not is_plain:
                 setters.append((source.module, unit.first, state, unit.digest))
