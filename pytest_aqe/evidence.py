@@ -12,6 +12,7 @@ class Kind(StrEnum):
     BODY = "body"  # the lines that a module's import ran outside functions; for coverage only
     USES = "uses"  # a module that pytest loaded for the test: its file or a conftest
     SCRIPT = "script"  # a source file whose top level ran as part of the work itself
+    DEFAULTS = "defaults"  # the default values of a function, as "path:name"
     IMPORT = "import"  # a module imported by a name computed at run time
     WORD = "word"  # an identifier in code that is not traced, such as a doctest
     FILE = "file"  # the content of a file
@@ -44,6 +45,12 @@ class Effect(StrEnum):
     WEAK = "weak"  # it ran something that may change state, perhaps only for a while
 
 
+# The place in a write that says that entries were dropped from a cache.
+RESET = "reset"
+# The values in a write that stand for a missing entry and for None.
+EMPTY = ("absent", "none")
+
+
 class Write(NamedTuple):
     """What one test or import left changed in one piece of shared state."""
 
@@ -54,6 +61,8 @@ class Write(NamedTuple):
     """A hash of each new value, by a hash of its place."""
     memos: list[str]
     """A SET is only a FILL if the project's code uses all of these names as memos."""
+    authors: list[str] = []
+    """If given, it counts only if a statement that ran changes one of these names."""
 
 
 Writes = dict[str, Write]
@@ -61,8 +70,8 @@ Writes = dict[str, Write]
 
 def writes_from_json(data: dict[str, Any]) -> Writes:
     return {
-        cell: Write(effect, [(kind, key) for kind, key in readers], facts, memos)
-        for cell, (effect, readers, facts, memos) in data.items()
+        cell: Write(effect, [(kind, key) for kind, key in readers], *rest)
+        for cell, (effect, readers, *rest) in data.items()
     }
 
 

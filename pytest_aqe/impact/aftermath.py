@@ -6,6 +6,7 @@ from functools import cached_property
 
 from pytest_aqe.evidence import (
     ALL_EARLIER,
+    RESET,
     SUBCLASSES,
     UNKNOWN,
     Effect,
@@ -115,18 +116,36 @@ class Aftermath:
                     old = {place: old[place] for place in old.keys() & new}  # it stopped early
                 return old != new or UNKNOWN in new.values()
             return any(value not in self._values(cell, place) for place, value in new.items())
-        for place, value in old.items():
-            if place not in new and (value == UNKNOWN or actual.get((cell, place)) != value):
-                return True
-        for place, value in new.items():
-            if effect == Effect.FILL:
-                # If nobody filled this place before, then nobody has relied on it.
-                known = self._values(cell, place)
-                if known and (value == UNKNOWN or value not in known):
-                    return True
-            elif value == UNKNOWN or value != self._expected(cell, place, at, old):
-                return True
-        return False
+        if effect == Effect.SET and cell in self._sharing.busy:
+            return not old  # its values depend on the order, so only a new writer is news
+        undone = [p for p, value in old.items() if p not in new and actual.get((cell, p)) != value]
+        if effect == Effect.SET:
+            return bool(undone) or any(
+                value == UNKNOWN or value != self._expected(cell, place, at, old)
+                for place, value in new.items()
+            )
+        if set(undone) - {RESET} and self._others_must_fill(at, cell, former[cell]):
+            return True
+        # If nobody filled a place before, then nobody has relied on what was in it.
+        return any(
+            known and (value == UNKNOWN or value not in known)
+            for place, value in new.items()
+            if place != RESET
+            for known in [self._values(cell, place)]
+        )
+
+    def _others_must_fill(self, at: str, cell: str, write: Write) -> bool:
+        """Whether it matters that a test no longer fills a cache as it did."""
+        if at in self._raised_through:
+            # It failed, and stays owed with its old writes. Did filling the cache raise?
+            return any(name in self._raised_through[at] for _, name in write.readers)
+        # Who fills a cache that tests also empty depends on which of them ran.
+        return not self._values(cell, RESET)
+
+    @cached_property
+    def _raised_through(self) -> dict[str, list[str]]:
+        tests = (each for recording in self._commit.recordings for each in recording.tests.items())
+        return {nodeid: test.raised_through for nodeid, test in tests if nodeid not in self._passed}
 
     @cached_property
     def _stored(self) -> dict[Place, list[tuple[Position, str]]]:

@@ -1,6 +1,6 @@
 """What follows when a statement that runs at import is edited, or reads something that was."""
 
-from pytest_aqe.evidence import Cause
+from pytest_aqe.evidence import Cause, Kind
 from pytest_aqe.impact import purity
 from pytest_aqe.impact.graph import Graph, Origin
 from pytest_aqe.impact.loading import Loading
@@ -8,7 +8,7 @@ from pytest_aqe.impact.marks import Marks
 from pytest_aqe.impact.purity import Purity
 from pytest_aqe.impact.spread import Spread
 from pytest_aqe.impact.world import World
-from pytest_aqe.source.diff import Diff
+from pytest_aqe.source.diff import Diff, only_defaults_differ
 from pytest_aqe.source.outline import ANY_ATTRIBUTE, NOT_AT_IMPORT, Outline, Unit, string_token
 
 _MODULE_HOOKS = ("__getattr__", "__dir__", "__path__", "__test__", "load_tests")
@@ -52,6 +52,14 @@ class Statements:
         marks.whole_runs(path, ran)
         if _is_conditional(outline, index) and not reach & marks.body(path):
             return
+        if min(old, new) >= 0 and only_defaults_differ(diff.old.units[old], diff.new.units[new]):
+            # Whoever calls it runs its lines, which are marked. Others can only inspect it.
+            marks.input((Kind.DEFAULTS, f"{path}:{diff.old.units[old].binds[0]}"), ran)
+            if not any(
+                map(purity.is_setter, (*diff.old.units[old].calls, *diff.new.units[new].calls))
+            ):
+                marks.touched.setdefault(path, cause)
+                return
         how = "added" if old < 0 else "removed" if new < 0 else "changed"
         for outline, index in ((diff.old, old), (diff.new, new)):
             if index >= 0:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Generator
 from pathlib import Path
+from traceback import walk_tb
 from types import ModuleType
 from typing import Any
 
@@ -46,6 +47,7 @@ class _Test:
         self.item, self.trace = item, Trace(is_test=True)
         self.fixtures: list[_Fixture] = []
         self.inputs: list[int] = []
+        self.raised_through: set[str] = set()
 
 
 class Recordist:
@@ -150,13 +152,14 @@ class Recordist:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
-        self, item: pytest.Item
+        self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if (test := self._current) is not None:
             if report.when != "teardown":
                 self._note_fixtures(test)
             if report.failed:
+                test.raised_through |= _names_on_the_way(call)
                 vars(report)["aqe_shared"] = self._shared_by(test)
         return report
 
@@ -211,7 +214,7 @@ class Recordist:
                 sharers[nodeid] = Sharer(nodeid, each.trace.writes)
         ids = {test.trace: nodeid for nodeid, test in self._tests.items()}
         for trace, cell, write in recorder.unattributed:
-            if trace in ids:
+            if trace in ids and write.effect == Effect.SET and not (write.memos or write.authors):
                 weak = Write(Effect.WEAK, write.readers, {"": write.effect}, [])
                 sharers.setdefault(SOMEONE + cell, Sharer(ids[trace], {cell: weak}))
         modules, session = packer.modules(), packer.pack_with_children(recorder.session)
@@ -225,6 +228,7 @@ class Recordist:
             {path: list(table) for path, table in recorder.arcs.tables.items()},
             tests,
             sharers,
+            {each.key: inputs for each, inputs in inherited.items()},
             self._path_records(surroundings),
             modules,
             session,
@@ -245,7 +249,12 @@ class Recordist:
         if type(item) is not pytest.Function:
             declared |= reading.untraced_inputs(item, context.name(item.path))
         inputs.update(packer.numbers(declared))
-        return TestRecord(list(inputs), item.stash.get(SIGNATURE, ""), item.stash.get(RANK, 0))
+        return TestRecord(
+            list(inputs),
+            item.stash.get(SIGNATURE, ""),
+            item.stash.get(RANK, 0),
+            sorted(test.raised_through & self._recorder.state.watched.names),
+        )
 
     def _surroundings(self, path: Path) -> list[int]:
         """What collecting the path ran, and the files that pytest loads on the way to it."""
@@ -287,6 +296,17 @@ class Recordist:
                     inputs, tests, False, [n for n in tests if n in deselected]
                 )
         return records
+
+
+def _names_on_the_way(call: pytest.CallInfo[None]) -> set[str]:
+    names: set[str] = set()
+    error = call.excinfo.value if call.excinfo else None
+    for _ in range(10):  # an error's causes can form a circle
+        if error is not None:
+            for frame, _ in walk_tb(error.__traceback__):
+                names.update(frame.f_code.co_names, frame.f_code.co_qualname.split("."))
+            error = error.__cause__ or error.__context__
+    return names
 
 
 def _mentions(fixtures: list[_Fixture]) -> Mentions:

@@ -4,12 +4,13 @@ import gc
 import sys
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, islice
 from operator import is_not
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from pytest_aqe.evidence import EMPTY, RESET
 from pytest_aqe.record import objects
 from pytest_aqe.record.audit import address
 from pytest_aqe.record.digests import Description
@@ -19,6 +20,7 @@ ABSENT = object()
 _END = (object(),)
 # A global such as a web application leads to most of the heap. Look no further than this.
 _MAX_NODES, _MAX_GROWN, _MAX_DEPTH, _MAX_LENGTH = 300, 60, 8, 20_000
+_UNIQUE = "@"
 _CACHE_WORDS = ("cache", "memo")
 
 
@@ -29,6 +31,8 @@ class Change(NamedTuple):
     is_fill: bool
     memo: str
     """The name that would have to be a memo for this to count as a fill."""
+    authors: Collection[str] = ()
+    """Where a framework may have done it: the names that the project's code would have changed."""
 
 
 class _Live:
@@ -149,23 +153,34 @@ class Node:
         if (known := self._labels.get(address(key))) is None:
             if len(self._labels) > 2 * len(self.seen) + 1000:
                 self._labels.clear()
-            known = self._labels[address(key)] = key, self.cell.heap.digest(key)
+            known = self._labels[address(key)] = key, self.cell.heap.label(key)
         return known[1]
 
     def has_changed(self) -> bool:
         return self.read() != self.reading if self.read else differs(self.views, self.seen)
 
+    def hides(self, label: str, value: object) -> bool:
+        """A framework's private attributes and helper objects are its own business."""
+        if label.startswith("._") and not (self.is_cache or self.shape.is_mapping):
+            return True
+        shape = objects.shape_of(value)
+        return self.cell.heap.is_third_party(shape) and not (shape.container or shape.is_mapping)
+
     def is_noise(self, label: str, old: object, new: object) -> bool:
-        if self.is_cache and (new is ABSENT or self.shape.container is deque):
-            return True  # an eviction, or the cache's record of use
+        if self.is_cache and self.shape.container is deque:
+            return True  # a cache's record of use
+        if self.is_cache and label[0] == _UNIQUE:
+            return True  # no other test has the key
         # A framework's lazy attributes come from its own code, which no edit reaches.
-        return self.is_foreign and self._is_lazy(label, old, new)
+        return self.is_foreign and (
+            self.hides(label, None) or (label[0] == "." and self.shape.computes(label[1:]))
+        )
 
     def _is_lazy(self, label: str, old: object, new: object) -> bool:
         """Whether it is the work of a cached_property or a caching __getattr__, or its reset."""
         if label[0] != "." or not (old is ABSENT or new is ABSENT):
             return False
-        return self.shape.lazy_attributes or self.shape.is_lazy(label[1:])
+        return self.shape.computes(label[1:])
 
     def change(self, label: str, old: object, new: object) -> Change:
         is_attribute, name = label[0] == ".", label[1:]
@@ -178,8 +193,13 @@ class Node:
             is_fill |= (
                 type(self.value) is defaultdict and type(new) in (list, set, dict) and not new
             )
+        elif is_attribute and (new is ABSENT or new is None):
+            memo = name
         is_fill |= self._is_lazy(label, old, new)
-        return Change(self.place + label, old, new, is_fill, memo)
+        if is_fill and new is ABSENT:
+            return Change(RESET, None, RESET, True, "")
+        authors = self.cell.names if self.is_foreign else ()
+        return Change(self.place + label, old, new, is_fill, memo, authors)
 
 
 def is_cache_name(name: str) -> bool:
@@ -202,12 +222,24 @@ class Heap:
         node = self.nodes.get(address(value))
         return node.place if node and node.cell.is_original(node) else None
 
+    def label(self, key: object) -> str:
+        return _UNIQUE if self._is_unique(key) else self.digest(key)
+
+    def _is_unique(self, key: Any) -> bool:
+        """Whether it equals only itself, and is not one of the objects that tests share."""
+        if type(key) is weakref.ref:
+            key = key()
+        if type(key) in ATOMS or address(key) in self.nodes or type(key) is FunctionType:
+            return False
+        if issubclass(type(key), tuple):
+            return any(map(self._is_unique, key))
+        shape = objects.shape_of(key)
+        return shape.has_identity and not shape.closed
+
     def digest(self, value: object) -> str:
-        return (
-            "absent"
-            if value is ABSENT
-            else Description(self.known, self.is_third_party).hash(value)
-        )
+        if value is ABSENT or value is None:
+            return EMPTY[value is None]
+        return Description(self.known, self.is_third_party).hash(value)
 
 
 class Cell:
@@ -226,6 +258,8 @@ class Cell:
         self._grow([(None, "." + name, value)])
         self._original.update(self._nodes if is_original else ())
         self._flatten()
+        self.is_managed = any(node.is_foreign for node in self._nodes.values())
+        """A framework changes it too, so it is looked at only where the project's code names it."""
 
     def is_original(self, node: Node) -> bool:
         """Whether it was there from the start, and so is the same in every run."""
@@ -241,6 +275,8 @@ class Cell:
             self._original
         ):
             parent, label, value = queue.popleft()
+            if parent and parent.is_foreign and parent.hides(label, value):
+                continue
             if (known := self.heap.nodes.get(address(value))) is not None:
                 if known.cell is not self:
                     self.links |= {known.cell, *known.cell.links}
@@ -249,9 +285,6 @@ class Cell:
             if not objects.can_change(value, shape):
                 continue
             node = Node(self, value, shape, parent, label)
-            # A framework's objects lead to all of its insides, which are its own business.
-            if parent and parent.is_foreign and self.heap.is_third_party(shape):
-                continue
             self._nodes[address(value)] = self.heap.nodes[address(value)] = node
             if parent:
                 parent.children[label] = node
@@ -264,7 +297,6 @@ class Cell:
         self._views = [view for node in nodes for view in node.views]
         self._seen = list(chain.from_iterable(node.seen for node in nodes))
         self._read = [node for node in nodes if node.read]
-        self.is_foreign = any(node.is_foreign for node in nodes)
 
     def changes(self) -> list[Change]:
         if not differs(self._views, self._seen) and not (

@@ -24,6 +24,11 @@ _ASKS_FOR_EXISTENCE = frozenset((
     "mkdir", "glob", "rglob", "iglob", "_iglob", "walk", "samefile", "ismount",
 ))  # fmt: skip
 _IMPORTERS = ("importlib._bootstrap_external", "_frozen_importlib_external", "zipimport")
+_PROXIES = [
+    form(f"{scheme}_proxy")
+    for scheme in ("http", "https", "ftp", "all", "no")
+    for form in (str.lower, str.upper)
+]
 _SOURCE_READERS = ("getsource", "getsourcelines", "findsource", "getcomments")
 
 
@@ -114,7 +119,11 @@ class InputWatch:
             return
         caller = self._callers.find()
         # patch.dict copies the environment only to put it back.
-        if not (caller.is_rig or "unittest.mock" in caller.via or fingerprints.is_volatile(name)):
+        if caller.is_rig or "unittest.mock" in caller.via or fingerprints.is_volatile(name):
+            return
+        if "urllib.request" in caller.via:  # which goes through all variables to find these
+            inputs.update((Kind.ENV, each) for each in _PROXIES)
+        else:
             inputs.add((Kind.ENV, name))
 
     def _on_getcwd(self, _nothing: None) -> None:

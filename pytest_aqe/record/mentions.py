@@ -1,6 +1,7 @@
 """Which identifiers the functions behind some lines hold."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from opcode import opmap, opname
 from types import CodeType
@@ -16,6 +17,7 @@ def _any_of(*names: str) -> re.Pattern[bytes]:
 _STORE_ATTRIBUTE = _any_of("STORE_ATTR", "DELETE_ATTR")
 _STORE_GLOBAL = _any_of("STORE_GLOBAL", "DELETE_GLOBAL")
 _SETTERS = frozenset(("setattr", "delattr", "patch", "globals", "vars", "__dict__", "reload"))
+_COMMON = 15
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED, which module and class bodies lack
 _NOTHING = Mentions(frozenset(), frozenset())
 
@@ -126,7 +128,16 @@ def _union(many: list[Mentions]) -> Mentions:
 class CodeIndex:
     def __init__(self, watched: Watched) -> None:
         self._watched = watched
+        self._users = Counter[str]()
+        self._counted: set[str] = set()
         self.modules: dict[str, Codes] = {}
+
+    def is_common(self, name: str) -> bool:
+        for path in self.modules.keys() - self._counted:
+            self._counted.add(path)
+            for _, code in self.modules[path].functions:
+                self._users.update(code.co_names)
+        return self._users[name] > _COMMON
 
     def mentions(self, lines: Masks, *more: Mentions) -> Mentions:
         known = self.modules

@@ -87,7 +87,9 @@ class Shape:
             for slot in _attribute(each, "__dict__").values()
             if type(slot) is MemberDescriptorType and not slot.__name__.startswith("__")
         ]
-        self.lazy_attributes = any("__getattr__" in _attribute(each, "__dict__") for each in mro)
+        self.is_mapping = "collections.abc.Mapping" in names
+        self.has_identity = not any("__eq__" in _attribute(e, "__dict__") for e in mro[:-1])
+        self._has_getattr = any("__getattr__" in _attribute(each, "__dict__") for each in mro)
         self._classes = [_attribute(each, "__dict__") for each in mro]
         # The descriptor that Python made, passing over any that a proxy class defines.
         getters = (each.get("__dict__") for each in self._classes)
@@ -95,10 +97,11 @@ class Shape:
         self.in_python = "__module__" in _attribute(kind, "__dict__")
         self.opaque = not (self.container or self.in_python or self.dict_getter or kind is object)
 
-    def is_lazy(self, name: str) -> bool:
-        """Whether the class computes this attribute, as a cached_property does."""
+    def computes(self, name: str) -> bool:
+        """Whether the class makes this attribute when asked, as a cached_property does."""
         found = next((each[name] for each in self._classes if name in each), None)
-        return type(found) is not FunctionType and hasattr(type(found), "__get__")
+        is_descriptor = type(found) is not FunctionType and hasattr(type(found), "__get__")
+        return self._has_getattr or (is_descriptor and type(found) is not MemberDescriptorType)
 
 
 _attribute = type.__getattribute__

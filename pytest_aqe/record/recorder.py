@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from pytest_aqe.evidence import SUBCLASSES, Kind, Write
@@ -22,6 +22,7 @@ from pytest_aqe.record.trace import Trace
 from pytest_aqe.record.tracer import ArcTables, start_tracer
 
 DISPLACED = (Kind.UNSEEN, "code that ran while another tracer had taken over")
+_DEFAULTS = ("__defaults__", "__kwdefaults__")
 
 
 class Loaded(NamedTuple):
@@ -48,10 +49,12 @@ class Recorder:
         self.unattributed: list[tuple[Trace, str, Write]] = []
         """Changes made by this test or one of the next few, through no name that we know."""
         self._codes = CodeIndex(self.state.watched)
+        self.state.is_common = self._codes.is_common
         self._branches = branches
-        self._flushing = self.is_running = False
+        self._flushing = self._is_at_work = self.is_running = False
         self._patches = Patches()
-        shared = places, Callers(places), self.current, self._patches
+        self._callers = Callers(places)
+        shared = places, self._callers, self.current, self._patches
         self.inputs, self.imports = InputWatch(*shared), ImportWatch(*shared)
         self.outside = OutsideWatch(child_folder, self.inputs.note_read, *shared[1:])
 
@@ -65,7 +68,7 @@ class Recorder:
         self.inputs.start()
         self.imports.start()
         self.outside.start()
-        self._patches.listen({"exec": self._on_exec})
+        self._patches.listen({"exec": self._on_exec, "object.__getattr__": self._on_inspection})
         self._watches_state = loaders is not None
         if loaders is not None:
             self.imports.wrap_loaders(loaders, self._importing)
@@ -96,6 +99,7 @@ class Recorder:
             self._flushing = False
 
     def _guarded(self, work: Any, argument: object) -> None:
+        was_at_work, self._is_at_work = self._is_at_work, True
         try:
             work(argument)
         except RecursionError:
@@ -104,6 +108,8 @@ class Recorder:
             if os.environ.get("PYTEST_AQE_DEBUG"):
                 raise
             self.fault = f"{type(error).__name__}: {error}"
+        finally:
+            self._is_at_work = was_at_work
 
     def _flush(self, more: tuple[Mentions, ...]) -> None:
         trace = self.current()
@@ -143,6 +149,15 @@ class Recorder:
 
     def watch_fixture(self, key: str, value: object) -> None:
         self._guarded(partial(self.state.watch_fixture, key), value)
+
+    def _on_inspection(self, args: tuple[Any, ...]) -> None:
+        """Reading a function's default values raises an audit event, whoever does it."""
+        function, attribute = args
+        if attribute in _DEFAULTS and not self._is_at_work and type(function) is FunctionType:
+            code = function.__code__
+            path = self.places.python_source(code.co_filename)
+            if path and not self._callers.find().is_rig:
+                self.current().inputs.add((Kind.DEFAULTS, f"{path}:{code.co_name}"))
 
     def _on_exec(self, args: tuple[Any, ...]) -> None:
         code = args[0]

@@ -17,6 +17,8 @@ class TestRecord(NamedTuple):
     signature: str
     rank: int
     """Its place in the order that pytest would have used."""
+    raised_through: list[str]
+    """If it failed, the names of shared state in the functions that the error passed through."""
 
 
 class PathRecord(NamedTuple):
@@ -37,6 +39,8 @@ class Recording(NamedTuple):
     """In the order in which they ran."""
     sharers: dict[str, Sharer]
     """By test id or fixture key, in the order in which they ran."""
+    fixtures: dict[str, list[int]]
+    """The inputs of each wide fixture, which those of its tests include."""
     paths: dict[str, PathRecord]
     modules: dict[str, Module]
     session: list[int]

@@ -4,12 +4,12 @@ import gc
 import os
 import time
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from pytest_aqe import fingerprints, masking
-from pytest_aqe.evidence import UNKNOWN, WORKING_FOLDER, Effect, Input, Kind, Write, Writes
+from pytest_aqe.evidence import RESET, UNKNOWN, WORKING_FOLDER, Effect, Input, Kind, Write, Writes
 from pytest_aqe.record import objects
 from pytest_aqe.record.audit import address
 from pytest_aqe.record.cells import (
@@ -69,6 +69,7 @@ class Changes:
         writes = {}
         for cell, (readers, by_place) in self._by_cell.items():
             facts, memos = {}, set()
+            authors = [each.authors for each in by_place.values() if not each.is_fill]
             for change in by_place.values():
                 if change.old is change.new:
                     continue
@@ -76,7 +77,9 @@ class Changes:
                 is_alike = new != UNKNOWN and type(change.old) is type(change.new)
                 if is_alike and new == heap.digest(change.old):
                     continue
-                facts[fingerprints.of_text(change.place)[:10]] = new
+                facts[
+                    RESET if change.place == RESET else fingerprints.of_text(change.place)[:10]
+                ] = new
                 if not change.is_fill:
                     memos.add(change.memo)
             if len(facts) > _MAX_FACTS:
@@ -87,7 +90,13 @@ class Changes:
             if facts:
                 effect = Effect.SET if memos else Effect.FILL
                 hopeless = "" in memos
-                writes[cell] = Write(effect, sorted(readers), facts, [] if hopeless else [*memos])
+                writes[cell] = Write(
+                    effect,
+                    sorted(readers),
+                    facts,
+                    [] if hopeless else [*memos],
+                    sorted({name for each in authors for name in each}) if all(authors) else [],
+                )
         self._by_cell = {}
         return writes
 
@@ -96,6 +105,8 @@ class StateWatch:
     def __init__(self) -> None:
         self.heap = Heap()
         self.watched = Watched()
+        self.is_common: Callable[[str], bool] = lambda name: False
+        """Whether so many functions use an identifier that it says little about what they read."""
         self.changed_names: set[str] = set()
         """Identifiers of state that has been seen to change. Tests that mention one read it."""
         self._cells: dict[str, Cell] = {}
@@ -136,6 +147,7 @@ class StateWatch:
             for name in known.names:
                 self._spaces_by_name[name].discard(known)
         space = self._add_space(owner, key, names, content)
+        space.is_managed = issubclass(type(owner), type) and objects.is_test_case(owner)
         for name, value in space.before.items():
             if type(name) is str and name not in NOISE:
                 self._watch_member(space, name, value)
@@ -155,7 +167,6 @@ class StateWatch:
             content = gc.get_referents(type.__getattribute__(value, "__dict__"))[0]
             if str(content.get("__module__")).partition(".")[0] in self.heap.packages:
                 inner = self._watch_space(value, f"{space.key}.{name}", {name}, content)
-                inner.is_managed = objects.is_test_case(value)
         if inner is not None:
             inner.names.add(name)
             self._spaces_by_name[name].add(inner)
@@ -168,7 +179,9 @@ class StateWatch:
         else:
             # A special method runs without being named, so go by its class.
             names = {name} | (space.names if name.startswith("__") else set())
-            self._watch_value(f"{space.key}.{name}", names, name, value).owners = space.names
+            cell = self._watch_value(f"{space.key}.{name}", names, name, value)
+            cell.owners = space.names
+            cell.is_managed |= space.is_managed
             self.watched.add(space.names)
 
     def _watch_value(self, key: str, names: set[str], name: str, value: object) -> Cell:
@@ -216,7 +229,7 @@ class StateWatch:
             return False
         spaces = [each for each in self._spaces.values() if not each.is_managed]
         self._check(
-            spaces, [each for each in self._cells.values() if not each.is_foreign], (), into
+            spaces, [each for each in self._cells.values() if not each.is_managed], (), into
         )
         end = self._clock()
         self._next_sweep = end + (end - start) / _SWEEP_SHARE
@@ -250,14 +263,20 @@ class StateWatch:
                 self.forget(key)
                 continue
             names = {name} | (self._cells[key].names if key in self._cells else set())
-            names |= space.names if name.startswith("__") else set()
+            if issubclass(type(owner := space.owner()), type):
+                if name.startswith("__") or self.is_common(name):
+                    names = self._family(owner)  # its readers get at it through the class
             self.forget(key)
             if new is not ABSENT and space.is_ours:
                 self._is_first_look = False
                 self._watch_member(space, name, new)
                 self._is_first_look = True
-            memo = name if old is ABSENT or old is None else ""
-            self._note(key, names, [Change(key, old, new, is_cache_name(name), memo)], into)
+            memo = name if any(each is ABSENT or each is None for each in (old, new)) else ""
+            self._note(key, names, [Change(key, old, new, is_cache_name(name), memo, [name])], into)
+
+    def _family(self, kind: Any) -> set[str]:
+        own = space.names if (space := self._space_of(kind)) else set()
+        return own.union(*map(self._family, type.__subclasses__(kind)))
 
     def _note(self, key: str, names: set[str], changes: list[Change], into: Changes) -> None:
         self.note_shared(names)

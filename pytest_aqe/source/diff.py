@@ -137,6 +137,10 @@ def _key(unit: Unit) -> str:
     return unit.kind + unit.binds[0] if unit.kind in ("def", "class") else unit.digest
 
 
+def only_defaults_differ(old: Unit, new: Unit) -> bool:
+    return old.kind == "def" and old.scope[0] == new.scope[0] and not _scope_changed(old, new)
+
+
 def _movable(outline: Outline, block: list[int]) -> set[str]:
     """Top-level functions and methods whose `def` reads nothing, and whose name is theirs alone."""
     units = [outline.units[index] for index in block]

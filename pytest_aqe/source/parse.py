@@ -70,11 +70,10 @@ class _Builder:
                 decorated = kind == "def" and node.decorator_list
                 self.definitions |= dict.fromkeys(reader.stores, "object" if decorated else kind)
             first, last, end = _lines(node)
-            text = "\0".join(reader.text).encode(errors="backslashreplace")
             calls = [dotted(call) for call in reader.calls] if function.index < 0 else []
             self.units.append(
                 Unit(
-                    kind, blake2b(text, digest_size=8).hexdigest(), first, last, end, parent, slot,
+                    kind, _digest(reader), first, last, end, parent, slot,
                     function.index, reader.stores, [*reader.tokens, *reader.loads], calls, scope,
                 )
             )  # fmt: skip
@@ -253,16 +252,21 @@ def _read_definition(node: Any, reader: Reader) -> tuple[str, list[str]]:
         metaclasses = [each.value for each in node.keywords if each.arg == "metaclass"]
         bases = [*map(dotted, node.bases), *("=" + dotted(each) for each in metaclasses)]
         return "class", decorators + ["(" + each for each in bases]
-    reader.read(node.args.defaults)
-    reader.read(node.args.kw_defaults)
     # Only a decorator can act on annotations at import. Others must name the function to get them.
     plain = all(each in _PLAIN_DECORATORS for each in decorators)
     (reader.read_text_only if plain else reader.read)([_parameters(node.args), node.returns])
     args = node.args
-    reader.text.append(
-        repr((len(args.posonlyargs), len(args.args), not args.vararg, not args.kwarg))
-    )
-    return "def", decorators
+    optional = len(args.defaults), [each is None for each in args.kw_defaults]
+    shape = len(args.posonlyargs), len(args.args), not args.vararg, not args.kwarg, optional
+    reader.text.append(repr(shape))
+    all_but_defaults = "#" + _digest(reader)
+    reader.read([args.defaults, args.kw_defaults])
+    return "def", [all_but_defaults, *decorators]
+
+
+def _digest(reader: Reader) -> str:
+    text = "\0".join(reader.text).encode(errors="backslashreplace")
+    return blake2b(text, digest_size=8).hexdigest()
 
 
 _PLAIN_DECORATORS = ("@property", "@staticmethod", "@classmethod")
