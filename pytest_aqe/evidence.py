@@ -10,6 +10,7 @@ class Kind(StrEnum):
 
     LINES = "lines"  # some lines of a source file
     BODY = "body"  # the lines that a module's import ran outside functions; for coverage only
+    CHILD = "child"  # lines that ran in a child process
     USES = "uses"  # a module that pytest loaded for the test: its file or a conftest
     SCRIPT = "script"  # a source file whose top level ran as part of the work itself
     DEFAULTS = "defaults"  # the default values of a function, as "path:name"
@@ -19,7 +20,7 @@ class Kind(StrEnum):
     EXISTS = "exists"  # whether a path is a file, a folder or absent
     FOLDER = "folder"  # the names in a folder
     GLOB = "glob"  # the content of all files that match a declared pattern
-    ENV = "env"  # one environment variable, or "*" for all
+    ENV = "env"  # one environment variable, or "PREFIX*" for all that start so
     PACKAGE = "package"  # a third-party top-level module
     DISTRIBUTION = "distribution"  # an installed distribution's metadata, or "*" for all
     STATE = "state"  # the name of something in memory that tests share and change
@@ -27,6 +28,7 @@ class Kind(StrEnum):
 
 
 Input = tuple[str, str]
+SLICES = frozenset((Kind.LINES, Kind.BODY, Kind.CHILD))
 # These have a fingerprint in each snapshot. The others are judged by analysis.
 FINGERPRINTED = frozenset((Kind.FILE, Kind.EXISTS, Kind.FOLDER, Kind.GLOB, Kind.ENV))
 # The fingerprint of what changed while the tests ran. It matches nothing.
@@ -81,9 +83,14 @@ class Slice(NamedTuple):
     lines: int
     arcs: int
     """Positions in that version's table of arcs."""
-    is_body: bool = False
+    kind: str = Kind.LINES
+    """Is LINES, BODY or CHILD."""
     unsure: int = 0
     """Lines that may have run: they shared a line with others when they were recorded."""
+
+    @property
+    def is_body(self) -> bool:
+        return self.kind == Kind.BODY
 
 
 Arc = tuple[int, int]

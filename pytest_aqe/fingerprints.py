@@ -67,9 +67,10 @@ def is_volatile(variable: str) -> bool:
 
 def of_variable(name: str, environment: Mapping[str, str]) -> str:
     """A weak secret can be guessed from its hash, so only its presence counts."""
-    if name == "*":
-        names = sorted(n for n in environment if n not in _SHELL and not is_volatile(n))
-        return of_text("\0".join(n + of_variable(n, environment) for n in names if n != "*"))
+    if name.endswith("*"):
+        names = (each for each in environment if each.startswith(name[:-1]) and each[-1:] != "*")
+        kept = sorted(each for each in names if each not in _SHELL and not is_volatile(each))
+        return of_text("\0".join(each + of_variable(each, environment) for each in kept))
     if (value := environment.get(name)) is None:
         return ABSENT
     return "set" if masking.is_secret(name) else of_text(masking.without_passwords(value))

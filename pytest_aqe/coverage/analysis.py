@@ -1,4 +1,4 @@
-"""Asks coverage.py which files count and what could run in each. Only the analyst imports this."""
+"""Asks coverage.py which files count and what could run in each. It takes 70 ms to import."""
 
 import os
 from bisect import bisect
@@ -21,10 +21,12 @@ _TOOLING = frozenset(("setup.py", "noxfile.py", "manage.py"))
 class Analysis:
     """Make it with the rootdir as the working directory, from which coverage.py counts paths."""
 
-    def __init__(self, places: Places, roots: list[str]) -> None:
+    def __init__(self, places: Places, roots: list[str], coverage: Coverage | None = None) -> None:
         self._places, self._root = places, places.root
-        self.coverage = Coverage(data_file=None)
+        self.coverage = coverage or Coverage(data_file=None)
         self.branches = bool(self._option("run:branch"))
+        ways = {*self._option("run:patch"), *self._option("run:concurrency")}
+        self.follows_children = not ways.isdisjoint(("subprocess", "fork", "multiprocessing"))
         self._include = [self._matcher(f"{part}:include") for part in ("run", "report")]
         self._omit = [self._matcher(f"{part}:omit") for part in ("run", "report")]
         named = [*self._option("run:source"), *self._option("run:source_dirs")]
@@ -53,11 +55,11 @@ class Analysis:
         patterns = self._option(name)
         return GlobMatcher(prep_patterns(patterns)) if patterns else None
 
-    def discover(self) -> list[str]:
+    def discover(self, only_if_set: bool = False) -> list[str]:
         """The files that count even if nothing imports them."""
         namespaces = bool(self._option("report:include_namespace_packages"))
         found: list[str] = []
-        for source in self._sources if self._is_set else self._defaults:
+        for source in self._sources if self._is_set or only_if_set else self._defaults:
             if not self._is_set and self._is_test_folder(source):
                 continue
             files = [source] if os.path.isfile(source) else find_python_files(source, namespaces)
@@ -67,22 +69,31 @@ class Analysis:
     def _is_test_folder(self, folder: str) -> bool:
         return not _TEST_FOLDERS.isdisjoint(Path(os.path.relpath(folder, self._root)).parts)
 
+    def _sources_of(self, path: str) -> list[str]:
+        return [each for each in self._sources if Path(path).is_relative_to(each)]
+
+    def is_measured(self, name: str) -> bool:
+        path = os.path.abspath(self._root / name)
+        if not (self._sources_of(path) if self._is_set else Path(path).is_relative_to(self._root)):
+            return False
+        is_included = all(each.match(path) for each in self._include if each)
+        return (
+            path.endswith(".py") and is_included and not any(e.match(path) for e in self._omit if e)
+        )
+
     def shape(self, name: str) -> Shape | None:
         """None for a file that the settings leave out."""
+        if not self.is_measured(name):
+            return None
         path = os.path.abspath(self._root / name)
-        within = [each for each in self._sources if Path(path).is_relative_to(each)]
-        if not (within if self._is_set else Path(path).is_relative_to(self._root)):
-            return None
-        if any(m and not m.match(path) for m in self._include) or any(
-            m and m.match(path) for m in self._omit
-        ):
-            return None
         reporter = PythonFileReporter(path, self.coverage)
         try:
             statements = reporter.lines()
         except (NoSource, NotPython):
             return None
-        is_named = self._named_tests.match(path) or any(map(self._is_test_folder, within))
+        is_named = self._named_tests.match(path) or any(
+            map(self._is_test_folder, self._sources_of(path))
+        )
         source = reporter.source().split("\n")
         last_lines = {
             first: line

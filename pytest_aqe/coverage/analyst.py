@@ -28,6 +28,7 @@ class _Work:
             from pytest_aqe.coverage.analysis import Analysis
 
             self._analysis = Analysis(self._places, request["roots"])
+            self.answer["follows_children"] = self._analysis.follows_children
             self.answer["found"] = self._analysis.discover()
         except Exception as error:  # such as a fault in the user's coverage settings
             self._analysis, self.answer["error"] = None, str(error).partition("\n")[0]

@@ -39,6 +39,10 @@ class Catalogue:
         """The files that count even if nothing imports them."""
         return self._stored["found"]  # type: ignore[no-any-return]
 
+    @property
+    def follows_children(self) -> bool:
+        return bool(self._stored.get("follows_children"))
+
     def is_current(self) -> bool:
         world, folders = self._world, self._stored["folders"]
         return (
@@ -91,6 +95,7 @@ class Catalogue:
             self._cache.put_outline(digest, Outline(summary, b64decode(units)))
         if answer["error"]:
             raise AqeError(f"coverage.py says: {answer['error']}")
+        self._stored["follows_children"] = answer["follows_children"]
         self._take(answer["shapes"], answer["found"])
 
     def _take(self, shapes: Mapping[str, Any], found: list[str]) -> None:

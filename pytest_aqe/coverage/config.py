@@ -1,18 +1,18 @@
 """The little that we read of coverage.py's settings ourselves, as importing it takes 70 ms."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 FILES = (".coveragerc", ".coveragerc.toml", "setup.cfg", "tox.ini", "pyproject.toml")
 
 
-def wants_branches(root: Path, tools: Mapping[str, Any], environment: Mapping[str, str]) -> bool:
+def wants_branches(root: Path, tools: Mapping[str, Any], named: Iterable[str | None]) -> bool:
     """True if any settings file asks for them. Recording them in vain only costs time."""
     run = tools.get("coverage", {}).get("run", {})
     if isinstance(run, dict) and run.get("branch"):
         return True
-    for name in filter(None, (environment.get("COVERAGE_RCFILE"), *FILES[:-1])):
+    for name in filter(None, (*named, *FILES[:-1])):
         try:
             lines = (root / name).read_text(encoding="utf-8", errors="replace").lower().splitlines()
         except OSError:

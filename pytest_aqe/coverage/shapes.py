@@ -25,18 +25,17 @@ class Shape(NamedTuple):
                 lines |= 1 << first
         return lines & int(self.statements, 16)
 
-    def taken(self, arcs: Iterable[Arc], lines: int) -> list[Arc]:
-        """The branches among the arcs. One to a line that never ran was cut short by an error."""
+    def taken(self, arcs: Iterable[Arc]) -> list[Arc]:
+        """The branches among the arcs."""
         first_of = {
             n: first for first, last in self.long_statements for n in range(first, last + 1)
         }
         detours = {(start, via): end for start, via, end in self.detours}
         seen = set()
         for start, end in arcs:
-            if end < 0 or lines >> end & 1:
-                start = first_of.get(start, start)
-                end = first_of.get(end, end) if end > 0 else -first_of.get(-end, -end)
-                seen.add((start, detours.get((start, end), end)))
+            start = first_of.get(start, start)
+            end = first_of.get(end, end) if end > 0 else -first_of.get(-end, -end)
+            seen.add((start, detours.get((start, end), end)))
         return [
             (start, end) for start, end, waived in self.branches if waived or (start, end) in seen
         ]

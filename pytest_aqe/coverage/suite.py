@@ -1,14 +1,19 @@
 """Adds up what ran now and what fresh evidence says, file by file."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from typing import NamedTuple
 
 from pytest_aqe import bits, fingerprints
 from pytest_aqe.coverage.catalogue import Catalogue
 from pytest_aqe.coverage.shapes import Shape
-from pytest_aqe.evidence import Arc, Snapshot
+from pytest_aqe.evidence import Arc, Kind, Snapshot
 from pytest_aqe.store.ledger import Ledger
 from pytest_aqe.store.versions import Version, pack_ids
+
+_TOTALS = (
+    "lines", "covered_lines", "measured_lines", "carried_lines", "unknown_lines", "branches",
+    "covered_branches",
+)  # fmt: skip
 
 
 class FileCoverage(NamedTuple):
@@ -52,7 +57,8 @@ def suite_coverage(
             result[name] = earlier[name]._replace(measured="0")
         else:
             version = ledger.versions.get(name, source or "")
-            result[name] = _add_up(catalogue.shape(name), version, own, now, digest, basis)
+            own = counted_slices(version, counted, catalogue.follows_children)
+            result[name] = _add_up(catalogue.shape(name), version, own, now & {*own}, digest, basis)
     return result
 
 
@@ -64,20 +70,28 @@ def is_test_file(name: str, test_files: Collection[str]) -> bool:
     return name in test_files and "test" in file
 
 
+def counted_slices(version: Version, counted: Container[int], with_children: bool) -> list[int]:
+    """coverage.py measures child processes only if its settings say so."""
+    slices = version.slices.items()
+    return [n for n, each in slices if n in counted and (with_children or each.kind != Kind.CHILD)]
+
+
 def union(version: Version, numbers: Iterable[int]) -> tuple[int, list[Arc], int]:
     """The lines, arcs and unsure lines of the slices."""
     lines = arcs = unsure = 0
     for number in numbers:
         each = version.slices[number]
         lines, arcs, unsure = lines | each.lines, arcs | each.arcs, unsure | each.unsure
-    return lines, [version.arcs[place] for place in bits.unpack(arcs)], unsure
+    # An arc to a line that never ran was cut short by an error.
+    found = (version.arcs[place] for place in bits.unpack(arcs))
+    return lines, [arc for arc in found if arc[1] < 0 or lines >> arc[1] & 1], unsure
 
 
 def _add_up(
     shape: Shape, version: Version, own: list[int], now: set[int], digest: str, basis: str
 ) -> FileCoverage:
     lines, arcs, unsure = union(version, own)
-    covered, taken = shape.covered(lines), set(shape.taken(arcs, lines))
+    covered, taken = shape.covered(lines), set(shape.taken(arcs))
     return FileCoverage(
         digest,
         shape.statements,
@@ -90,9 +104,7 @@ def _add_up(
 
 
 def totals(files: Iterable[FileCoverage]) -> dict[str, int]:
-    found = dict.fromkeys(
-        ("lines", "covered_lines", "measured_lines", "carried_lines", "unknown_lines", "branches", "covered_branches"), 0
-    )  # fmt: skip
+    found = dict.fromkeys(_TOTALS, 0)
     for each in files:
         found["lines"] += int(each.statements, 16).bit_count()
         found["covered_lines"] += int(each.covered, 16).bit_count()

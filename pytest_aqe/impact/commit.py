@@ -11,6 +11,7 @@ from pathlib import Path
 from pytest_aqe.bits import Mover
 from pytest_aqe.evidence import (
     FINGERPRINTED,
+    SLICES,
     UNKNOWN,
     Evidence,
     Kind,
@@ -49,7 +50,7 @@ class Commit:
             for kind, key, first in each.first_seen:
                 if kind == Kind.FILE:
                     self.world.trust(key, first)
-            paths = (key for kind, key, *_ in each.items if kind in (Kind.LINES, Kind.BODY))
+            paths = (key for kind, key, *_ in each.items if kind in SLICES)
             for path in {*each.modules, *paths}:
                 self._add_source(path)
         for changes in self._carried.values():
@@ -102,11 +103,11 @@ class Commit:
                     new.put(number, each._replace(arcs=0))
             elif diff := changes.diffs.get(path):
                 move_arcs = new.adopt_arcs(map(diff.move_arc, old.arcs))
-                for number, (lines, arcs, is_body, unsure) in old.slices.items():
+                for number, (lines, arcs, kind, unsure) in old.slices.items():
                     if number not in stale:
-                        move = diff.move_body if is_body else diff.move
+                        move = diff.move_body if kind == Kind.BODY else diff.move
                         unsure = diff.move(unsure) | diff.move_unsure(lines | unsure)
-                        new.put(number, Slice(move(lines), move_arcs(arcs), is_body, unsure))
+                        new.put(number, Slice(move(lines), move_arcs(arcs), kind, unsure))
 
     def _renumber(self, recording: Recording) -> Recording:
         """Replace the positions of its items with the store's ids."""
@@ -120,12 +121,13 @@ class Commit:
             version = ledger.versions.get(key, self.sources[key])
             if key not in movers:
                 movers[key] = version.adopt_arcs(recording.arcs.get(key, ()))
-            found = Slice(int(lines, 16), movers[key](int(arcs, 16)), kind == Kind.BODY)
+            found = Slice(int(lines, 16), movers[key](int(arcs, 16)), kind)
             if (number := version.find(found)) is None:
                 number = self._last_slice = self._last_slice - 1
                 version.put(number, found)
             ids.append(number)
-            setters.note(position, key, found.lines)
+            if kind != Kind.CHILD:
+                setters.note(position, key, found.lines)
         for kind, key, first in recording.first_seen:
             if (kind, key) in ledger.inputs and self.world.value(kind, key) != first:
                 self._unsettled.add(ledger.inputs[kind, key])

@@ -16,9 +16,9 @@ from pytest_aqe.store.cache import Cache
 _REQUIRES = re.compile(r"^Requires-Dist: *([\w.-]+)(?!.*\bextra\b)", re.MULTILINE)
 # Their compiled parts only speed up computing: they open no files.
 _ONLY_COMPUTES = frozenset((
-    "charset_normalizer", "coverage", "greenlet", "hypothesis", "markupsafe", "msgspec", "multidict",
-    "orjson", "pydantic_core", "pyyaml", "regex", "rpds_py", "simplejson", "sqlalchemy", "tomli",
-    "ujson", "wrapt", "yarl",
+    "charset_normalizer", "coverage", "greenlet", "hypothesis", "markupsafe", "msgspec",
+    "multidict", "orjson", "pydantic_core", "pyyaml", "regex", "rpds_py", "simplejson",
+    "sqlalchemy", "tomli", "ujson", "wrapt", "yarl",
 ))  # fmt: skip
 
 

@@ -31,7 +31,7 @@ class History(Result):
     audited_failures: int
     misses: int
     miss_rate: float | None
-    """The share of the audits' failures that selection would have missed. None if there were none."""
+    """The share of the audits' failures that selection would have missed, if there were any."""
     flaky: int
     doubts: list[Doubt]
     recent: list[dict[str, Any]]
@@ -52,7 +52,8 @@ class History(Result):
             )
             lines.append(
                 f"Miss rate: {rate} ({self.misses:,} of {count(self.audited_failures, 'failure')}"
-                f" in {count(self.audits, 'audit')}, which checked {count(self.audited_skips, 'skip')})."
+                f" in {count(self.audits, 'audit')},"
+                f" which checked {count(self.audited_skips, 'skip')})."
             )
         lines += (f"  {each.kind}: {printable(each.id)}" for each in self.doubts)
         if any(each.kind == "miss" for each in self.doubts):

@@ -32,6 +32,7 @@ class Account:
         )
         self._to_run = set(selected.to_run)
         self.is_partial, self.is_collected = selected.is_partial, selected.is_finished
+        self.skipped_paths = selected.skipped_paths
         self.doubts: dict[str, str] = {}
         self.pending: dict[str, list[str]] = {}
         self.confirmed: set[str] = set()

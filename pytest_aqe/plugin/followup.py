@@ -43,7 +43,7 @@ class FollowUp:
         """Spent on tests that ran only for the sake of others."""
 
     def run(self, orders: Orders, wanted: set[str]) -> tuple[Delivery, dict[str, Result]]:
-        """Report the wanted tests, and any other that fails. Raises OSError if pytest breaks off."""
+        """Report the wanted tests, and others that fail. Raises OSError if pytest breaks off."""
         context, config = self._context, self._context.config
         with tempfile.TemporaryDirectory(prefix="aqe-") as scratch:
             file = Path(scratch, "orders.json")

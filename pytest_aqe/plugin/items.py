@@ -29,8 +29,8 @@ def signature(item: pytest.Item) -> str:
 
 @lru_cache(maxsize=4096)
 def _definition(fixture: Any) -> str:
-    function = fixture.func
-    return f"{getattr(function, '__module__', '')} {getattr(function, '__qualname__', '')} {fixture.scope}"
+    names = (getattr(fixture.func, each, "") for each in ("__module__", "__qualname__"))
+    return " ".join(map(str, (*names, fixture.scope)))
 
 
 def untraced_inputs(item: pytest.Item, path: str) -> set[Input]:
@@ -60,9 +60,10 @@ def check_marker(item: pytest.Item) -> None:
     for mark in item.iter_markers("aqe"):
         wrong = [k for k, v in mark.kwargs.items() if not isinstance(v, _MARKER_TYPES.get(k, ()))]
         if wrong or mark.args:
+            given = ", ".join((*map(repr, mark.args), *(f"{k}={mark.kwargs[k]!r}" for k in wrong)))
             raise pytest.UsageError(
                 f"{item.nodeid}: the aqe marker takes always=True, inputs=[...] and env=[...],"
-                f" not {', '.join(f'{k}={mark.kwargs[k]!r}' for k in wrong) or mark.args!r}"
+                f" not {given}"
             )
 
 

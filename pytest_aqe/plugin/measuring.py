@@ -8,7 +8,7 @@ from pytest_aqe.coverage import carry, lcov
 from pytest_aqe.coverage.catalogue import Catalogue
 from pytest_aqe.coverage.suite import FileCoverage, suite_coverage, totals
 from pytest_aqe.errors import AqeError
-from pytest_aqe.evidence import UNKNOWN, Kind
+from pytest_aqe.evidence import SLICES, UNKNOWN
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.plan import Plan
 from pytest_aqe.plugin.account import Account
@@ -52,12 +52,7 @@ class Measuring:
         if self._catalogue:
             with self._context.guard("coverage was not measured"):
                 catalogue, self._catalogue = self._catalogue, None
-                ran = (
-                    key
-                    for each in recordings
-                    for kind, key, *_ in each.items
-                    if kind in (Kind.LINES, Kind.BODY)
-                )
+                ran = (key for each in recordings for kind, key, *_ in each.items if kind in SLICES)
                 catalogue.prepare(set(ran))
                 try:
                     catalogue.finish()

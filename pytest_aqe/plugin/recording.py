@@ -211,7 +211,8 @@ class Recordist:
                 for fixture in each.fixtures:
                     inputs.update(inherited[fixture], *(inherited[used] for used in fixture.uses))
                 tests[nodeid] = self._test_record(each, inputs)
-                sharers[nodeid] = Sharer(nodeid, each.trace.writes)
+                writes = {k: v for k, v in each.trace.writes.items() if context.mask(k) == k}
+                sharers[nodeid] = Sharer(nodeid, writes)
         ids = {test.trace: nodeid for nodeid, test in self._tests.items()}
         for trace, cell, write in recorder.unattributed:
             if trace in ids and write.effect == Effect.SET and not (write.memos or write.authors):
@@ -224,7 +225,7 @@ class Recordist:
             if isinstance(each, ModuleType)
         )
         return Recording(
-            packer.items(),
+            packer.items(context.mask),
             {path: list(table) for path, table in recorder.arcs.tables.items()},
             tests,
             sharers,
@@ -233,7 +234,11 @@ class Recordist:
             modules,
             session,
             [name for file in plugins if file and (name := context.places.source(file))],
-            [(*found, value) for found, value in recorder.inputs.first_seen.items()],
+            [
+                (*found, value)
+                for found, value in recorder.inputs.first_seen.items()
+                if context.mask(found[1]) == found[1]
+            ],
             {package: sorted(users) for package, users in recorder.imports.package_users.items()},
             context.places.import_folders(),
             self._selection.selected.in_own_order,

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_aqe.impact.suspects import Suspects
+from pytest_aqe.plugin import pytest_cov
 from pytest_aqe.plugin.account import Account
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.plugin.invocation import Invocation
@@ -127,6 +128,9 @@ class Run:
             settling.release_held()
         with context.guard("coverage was not measured"):
             self._measuring.finish(settling.commits, account)
+        if is_complete:
+            with context.guard("pytest-cov has only the tests that ran"):
+                pytest_cov.add_the_rest(context, settling.commits, account)
         return account
 
     @pytest.hookimpl(trylast=True)

@@ -42,6 +42,7 @@ def start(config: pytest.Config) -> None:
     places.ignore(folder)
     if options.basetemp:
         places.add_scratch(Path(config.invocation_params.dir, options.basetemp))
+    named = os.environ.get("COVERAGE_RCFILE"), getattr(options, "cov_config", None)
     context = Context(
         config,
         own_settings,
@@ -51,7 +52,7 @@ def start(config: pytest.Config) -> None:
         dict(os.environ),
         Masker(os.environ),
         places.import_folders(),
-        bool(getattr(options, "cov_branch", False)) or wants_branches(root, tools, os.environ),
+        bool(getattr(options, "cov_branch", False)) or wants_branches(root, tools, named),
     )
     try:
         _record(context)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from pytest_aqe.plugin import pytest_cov
 from pytest_aqe.plugin.context import TEST_ID, Context
 from pytest_aqe.plugin.invocation import Invocation
 from pytest_aqe.plugin.orders import Orders
@@ -47,6 +48,10 @@ class Crew:
         if (nodeid := item.stash.get(TEST_ID, report.nodeid)) != report.nodeid:
             report.aqe_id = nodeid
         return report
+
+    def pytest_collection_finish(self) -> None:
+        if self.selection.selected.is_partial:
+            pytest_cov.expect_partial_run(self._context)
 
     def deliver(self) -> list[Delivery]:
         recording = None

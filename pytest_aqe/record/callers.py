@@ -18,6 +18,7 @@ class Caller(NamedTuple):
     """The top-level package of the nearest code outside the standard library."""
     via: dict[str, str]
     """The modules of the standard library in between, each with its outermost function."""
+    frame: FrameType | None = None
 
     @property
     def is_rig(self) -> bool:
@@ -41,7 +42,7 @@ class Callers:
                 if (is_stdlib := self._is_stdlib.get(filename)) is None:
                     is_stdlib = self._is_stdlib[filename] = self._places.is_stdlib(filename)
                 if not is_stdlib:
-                    return Caller(module.partition(".")[0], via)
+                    return Caller(module.partition(".")[0], via, frame)
                 via[module] = frame.f_code.co_name
             elif frame.f_code.co_name in _OUR_OWN_WORK:
                 return Caller("pytest_aqe", via)

@@ -64,8 +64,8 @@ class Node:
     """One watched object."""
 
     __slots__ = (
-        "_labels", "cell", "children", "depth", "is_cache", "is_foreign", "members", "name", "place",
-        "read", "reading", "seen", "shape", "value", "views",
+        "_labels", "cell", "children", "depth", "is_cache", "is_foreign", "members", "name",
+        "place", "read", "reading", "seen", "shape", "value", "views",
     )  # fmt: skip
 
     def __init__(self, cell: "Cell", value: Any, shape: Shape, parent: "Node | None", label: str):
@@ -236,10 +236,10 @@ class Heap:
         shape = objects.shape_of(key)
         return shape.has_identity and not shape.closed
 
-    def digest(self, value: object) -> str:
+    def digest(self, value: object, without_serials: bool = False) -> str:
         if value is ABSENT or value is None:
             return EMPTY[value is None]
-        return Description(self.known, self.is_third_party).hash(value)
+        return Description(self.known, self.is_third_party).hash(value, without_serials)
 
 
 class Cell:

@@ -95,7 +95,7 @@ class ChildRecord:
             return
         trace = recorder.current()
         recorder.stop()
-        recorder.outside.merge(trace, recorder.arcs)
+        recorder.outside.merge(trace, trace, recorder.arcs)
         if recorder.fault:
             return
         script = recorder.places.name(os.path.abspath(sys.argv[0])) if sys.argv else None

@@ -18,8 +18,8 @@ from pytest_aqe.record.tracer import ArcTables
 _DESCRIBES_THE_MACHINE = ("platform", "ctypes.util", "uuid", "_osx_support")
 # These read nothing but their input stream and the files that their arguments name.
 _FILTERS = frozenset((
-    "cat", "echo", "false", "head", "less", "more", "printf", "sleep", "tail", "tr", "true", "uname",
-    "uniq", "wc",
+    "cat", "echo", "false", "head", "less", "more", "printf", "sleep", "tail", "tr", "true",
+    "uname", "uniq", "wc",
 ))  # fmt: skip
 _LOOPBACK = ("127.", "::1", "localhost", "0.0.0.0", "::ffff:127.")
 LOST_CHILD = (Kind.UNSEEN, "a Python child process that left no record")
@@ -125,11 +125,11 @@ class OutsideWatch:
         trace.spawned = max(trace.spawned, 0)
         self._alive = {n for n in self._alive if not self._stat(f"{self.folder}/{n}").st_size}
 
-    def merge(self, trace: Trace, arcs: ArcTables) -> None:
-        """Add what the trace's children recorded. Call it when they have had time to end."""
-        if trace.spawned:
+    def merge(self, parent: Trace, trace: Trace, arcs: ArcTables) -> None:
+        """Add to `trace` what the parent's children recorded. Call it once they have ended."""
+        if parent.spawned:
             trace.inputs.add(LOST_CHILD)
-        for name in trace.children:
+        for name in parent.children:
             try:
                 with open(f"{self.folder}/{name}", encoding="utf-8") as file:
                     record = json.load(file)

@@ -1,8 +1,9 @@
 """Hashes a value so that the same value gives the same hash in every process."""
 
+import gc
 import re
 from collections.abc import Callable
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, MethodType
 from typing import Any
 from weakref import ReferenceType
 
@@ -13,6 +14,7 @@ from pytest_aqe.record.audit import address
 from pytest_aqe.record.objects import ATOMS, Shape
 
 _MAX_PARTS = 4000
+_SERIAL = re.compile(r"(?<=_)\d+\b")
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}|\b\d{13,}\b")
 
 
@@ -29,13 +31,17 @@ class Description:
         self._parts: list[str] = []
         self._seen: dict[int, object] = {}
 
-    def hash(self, value: object) -> str:
-        """UNKNOWN for what is too big, or keeps its state where we cannot look."""
+    def hash(self, value: object, without_serials: bool = False) -> str:
+        """UNKNOWN for what is too big, or keeps its state where we cannot look.
+
+        A serial is the number in a name such as "field_12".
+        """
         try:
             self._describe(value, False)
         except (_CannotDescribe, RecursionError, ValueError):
             return UNKNOWN
-        return fingerprints.of_text("\0".join(self._parts))[:12]
+        text = "\0".join(self._parts)
+        return fingerprints.of_text(_SERIAL.sub("", text) if without_serials else text)[:12]
 
     def _label(self, key: object) -> str:
         if type(key) in ATOMS:
@@ -59,6 +65,8 @@ class Description:
             parts.append(_ADDRESS.sub("", repr(objects.reading(value, shape))))
         elif issubclass(kind, ReferenceType):
             self._describe(ReferenceType.__call__(value), is_in_foreign)
+        elif kind is MappingProxyType:
+            self._describe(gc.get_referents(value)[0], is_in_foreign)
         elif shape.closed:
             parts.append(_name(value, shape))
         elif shape.opaque and kind not in (MethodType, property):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial, update_wrapper
 from threading import get_ident
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, FrameType
 from typing import Any
 
 from pytest_aqe import fingerprints
@@ -123,6 +123,8 @@ class InputWatch:
             return
         if "urllib.request" in caller.via:  # which goes through all variables to find these
             inputs.update((Kind.ENV, each) for each in _PROXIES)
+        elif name == "*" or caller.via.get("collections.abc") == "__iter__":
+            inputs.update((Kind.ENV, prefix + "*") for prefix in _wanted_prefixes(caller.frame))
         else:
             inputs.add((Kind.ENV, name))
 
@@ -260,6 +262,16 @@ class _RealPaths:
         path = os.path
         self.isabs, self.join, self.normpath = path.isabs, path.join, path.normpath
         self.dirname, self.basename = path.dirname, path.basename
+
+
+def _wanted_prefixes(frame: FrameType | None) -> list[str]:
+    """Code that goes through the environment mostly looks for names with some start."""
+    codes = [frame.f_code] if frame else []
+    if frame and frame.f_back and frame.f_code.co_name.endswith(("comp>", "expr>")):
+        codes.append(frame.f_back.f_code)
+    found = [each for code in codes for each in code.co_consts if type(each) is str]
+    prefixes = [each for each in found if each.isupper() and each.endswith("_")]
+    return prefixes if prefixes and any("startswith" in c.co_names for c in codes) else [""]
 
 
 def _meaning(kind: str, path: str, caller: Caller) -> str:

@@ -18,7 +18,7 @@ _TOOL_IDS = (4, 3)
 class Monitor:
     def __init__(self, name: Namer, arcs: ArcTables | None) -> None:
         self._name, self._arcs = name, arcs
-        # By address, because hashing a code object is slow and equal ones come from different files.
+        # By address, since hashing code is slow and equal code can come from different files.
         self._codes: dict[int, tuple[CodeType, str]] = {}
         self._lines: dict[int, int] = defaultdict(int)
         self._jumps: list[tuple[int, int, int]] = []

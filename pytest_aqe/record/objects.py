@@ -139,7 +139,8 @@ def can_change(value: Any, shape: Shape, depth: int = 0) -> bool:
     if kind in (tuple, frozenset):
         return not ATOMS.issuperset(map(type, value))
     if shape.reading:
-        return not shape.frozen
+        # Any library may draw from the random module's own generator.
+        return not shape.frozen and value is not getattr(sys.modules.get("random"), "_inst", None)
     return kind is MethodType or not (shape.closed or shape.opaque or kind is object)
 
 

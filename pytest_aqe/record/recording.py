@@ -1,6 +1,6 @@
 """All that one process recorded, as plain data that can be sent to the process that stores it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -94,8 +94,9 @@ class Packer:
         return [number for number in numbers if self._entries[number][0] == Kind.UNSEEN]
 
     def pack_with_children(self, trace: Trace) -> list[int]:
-        self._recorder.outside.merge(trace, self._recorder.arcs)
-        return self.pack(trace)
+        own, theirs = self.pack(trace), Trace()
+        self._recorder.outside.merge(trace, theirs, self._recorder.arcs)
+        return own + self.pack(theirs, Kind.CHILD)
 
     def modules(self) -> dict[str, Module]:
         return {
@@ -108,10 +109,13 @@ class Packer:
             for path, (name, trace, body) in self._recorder.modules.items()
         }
 
-    def items(self) -> list[Item]:
-        return list(map(_item, self._numbers))
-
-
-def _item(entry: tuple[Any, ...]) -> Item:
-    kind, key, *masks = entry
-    return (kind, key, f"{masks[0]:x}", f"{masks[1]:x}") if masks else (kind, key, "", "")
+    def items(self, mask: Callable[[str], str]) -> list[Item]:
+        items = []
+        for kind, key, *masks in self._numbers:
+            if masks:
+                items.append((kind, key, f"{masks[0]:x}", f"{masks[1]:x}"))
+            elif mask(key) == key:
+                items.append((kind, key, "", ""))
+            else:
+                items.append((Kind.UNSEEN, "something whose name holds a secret", "", ""))
+        return items

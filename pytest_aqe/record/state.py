@@ -67,13 +67,16 @@ class Changes:
 
     def settle(self, heap: Heap) -> Writes:
         writes = {}
+        # Names that are numbered from a shared counter depend on who else has counted.
+        changes = (each for _, found in self._by_cell.values() for each in found.values())
+        has_counted = any(type(each.old) is type(each.new) is int for each in changes)
         for cell, (readers, by_place) in self._by_cell.items():
             facts, memos = {}, set()
             authors = [each.authors for each in by_place.values() if not each.is_fill]
             for change in by_place.values():
                 if change.old is change.new:
                     continue
-                new = heap.digest(change.new)
+                new = heap.digest(change.new, has_counted and change.is_fill)
                 is_alike = new != UNKNOWN and type(change.old) is type(change.new)
                 if is_alike and new == heap.digest(change.old):
                     continue
@@ -291,7 +294,10 @@ class StateWatch:
                 name = os.fsdecode(key)
                 if not fingerprints.is_volatile(name):
                     old, new = (_variable(name, each.get(key)) for each in (before, now))
-                    readers = [(Kind.ENV, name), (Kind.ENV, "*")]
+                    readers: list[Input] = [(Kind.ENV, name), (Kind.ENV, "*")]
+                    readers += (
+                        (Kind.ENV, name[: n + 1] + "*") for n, c in enumerate(name) if c == "_"
+                    )
                     into.add("$" + name, readers, [Change("$" + name, old, new, False, "")])
         try:
             folder = self._getcwd()

@@ -56,8 +56,11 @@ class Unit(NamedTuple):
     calls: list[str]
     """At import, the dotted names that it calls."""
     scope: list[str]
-    """A def's or class's "@decorator", "(base" and "(=metaclass" entries. A def also has
-    "#hash" of its header without the default values, its locals, "^x" for the other names that it uses, and "<yield>" if it is a generator."""
+    """A def's or class's "@decorator", "(base" and "(=metaclass" entries.
+
+    A def also has "#hash" of its header without the default values, its locals, "^x" for the other
+    names that it uses, and "<yield>" if it is a generator.
+    """
 
     @property
     def decorators(self) -> list[str]:

@@ -66,7 +66,6 @@ def _prepare(db: sqlite3.Connection) -> sqlite3.Connection:
     try:
         db.execute("PRAGMA auto_vacuum = FULL" if not _version(db) else "SELECT 1")
         db.execute("PRAGMA synchronous = NORMAL")
-        # Taking the write lock now shows at the start whether the run could be stored.
         with transaction(db):
             version = _version(db)
             if version > schema.VERSION:
@@ -75,6 +74,10 @@ def _prepare(db: sqlite3.Connection) -> sqlite3.Connection:
                 for statement in step:
                     db.execute(statement)
                 db.execute(f"PRAGMA user_version = {schema.VERSION}")
+        # Trying a write now shows at the start whether the run could be stored.
+        db.execute("BEGIN IMMEDIATE")
+        db.execute("UPDATE counters SET value = value + 1")
+        db.execute("ROLLBACK")
         db.execute(f"PRAGMA busy_timeout = {_WAIT_TO_WRITE * 1000}")
     except BaseException:
         db.close()
@@ -107,10 +110,9 @@ def replace_damaged(folder: Path) -> str:
             old.unlink()
     except OSError as error:
         raise Unusable(f"the store is damaged and cannot be moved ({_reason(error)})") from error
-    with closing(connect(folder)) as new, closing(sqlite3.connect(aside)) as damaged:
-        with transaction(new):
-            for table in schema.HISTORY_TABLES:
-                with suppress(sqlite3.DatabaseError):
-                    for row in damaged.execute(f"SELECT * FROM {table}"):
-                        new.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
+    with closing(connect(folder)) as new, closing(sqlite3.connect(aside)) as old, transaction(new):
+        for table in schema.HISTORY_TABLES:
+            with suppress(sqlite3.DatabaseError):
+                for row in old.execute(f"SELECT * FROM {table}"):
+                    new.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
     return f"the store was damaged and is kept as {aside.name}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from pytest_aqe.bits import Mover
-from pytest_aqe.evidence import Arc, Slice
+from pytest_aqe.evidence import Arc, Kind, Slice
 from pytest_aqe.store.database import compress, expand
 
 
@@ -46,7 +46,7 @@ class Version:
         return [
             number
             for number, each in self.slices.items()
-            if (each.lines & lines or each.unsure & lines) and not each.is_body
+            if (each.lines & lines or each.unsure & lines) and each.kind != Kind.BODY
         ]
 
 
@@ -63,8 +63,8 @@ class Versions:
                 arcs, slices = expand(row[1])
                 version.arcs = [(start, end) for start, end in arcs]
                 version.slices = {
-                    number: Slice(int(lines, 16), int(taken, 16), is_body, int(unsure, 16))
-                    for number, (lines, taken, is_body, unsure) in zip(
+                    number: Slice(int(lines, 16), int(taken, 16), kind, int(unsure, 16))
+                    for number, (lines, taken, kind, unsure) in zip(
                         unpack_ids(row[0]), slices, strict=True
                     )
                 }
@@ -79,8 +79,8 @@ class Versions:
             if version.is_changed:
                 version.is_changed = False
                 slices = [
-                    (f"{lines:x}", f"{arcs:x}", is_body, f"{unsure:x}")
-                    for lines, arcs, is_body, unsure in version.slices.values()
+                    (f"{lines:x}", f"{arcs:x}", kind, f"{unsure:x}")
+                    for lines, arcs, kind, unsure in version.slices.values()
                 ]
                 self._db.execute(
                     "INSERT OR REPLACE INTO versions VALUES (?, ?, ?, ?)",

@@ -1,0 +1,48 @@
+import pytest
+
+from tests.support.project import Project
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, default=6, help="generated projects to compare on")
+    parser.addoption("--first-seed", type=int, default=0, help="the seed of the first of them")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def shop(project):
+    """A recorded project with two functions, each with a test in a file of its own."""
+    project.write(
+        {
+            "shop.py": """
+                def price(count):
+                    return count * 3
+
+                def shipping(total):
+                    if total > 100:
+                        return 0
+                    return 5
+            """,
+            "test_price.py": """
+                from shop import price
+
+                def test_price():
+                    assert price(2) == 6
+            """,
+            "test_shipping.py": """
+                from shop import shipping
+
+                def test_small():
+                    assert shipping(10) == 5
+
+                def test_large():
+                    assert shipping(200) == 0
+            """,
+        }
+    )
+    assert project.aqe().code == 0
+    return project

@@ -1,0 +1,42 @@
+import sqlite3
+from contextlib import closing
+
+from pytest_aqe.store import database, runs, schema
+from pytest_aqe.store.prune import KEPT_SNAPSHOTS
+
+
+def test_migration_keeps_what_was_stored(tmp_path, monkeypatch):
+    with closing(database.connect(tmp_path)) as db:
+        runs.add(db, 1, {"ran": 7}, [])
+    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, ["CREATE TABLE later (x)"]])
+    monkeypatch.setattr(schema, "VERSION", schema.VERSION + 1)
+    with closing(database.connect(tmp_path)) as db:
+        assert [each["ran"] for each in runs.summaries(db)] == [7]
+        assert db.execute("SELECT * FROM later").fetchall() == []
+
+
+def test_history_is_bounded():
+    with closing(database.connect_in_memory()) as db:
+        for _ in range(runs.KEPT_RUNS + 20):
+            runs.add(db, 1, {}, [("test", "passed", 0.1)])
+        kept = db.execute("SELECT count(*), count(results) FROM runs").fetchone()
+    assert kept == (runs.KEPT_RUNS, runs.KEPT_RESULTS)
+
+
+def test_old_versions_are_dropped_and_selection_still_holds(shop):
+    for _ in range(15):
+        shop.edit("shop.py", "return 5", "return 5 + 0")
+        assert shop.aqe().names == {"test_small"}
+    with closing(sqlite3.connect(shop.root / ".aqe/state.db")) as db:
+        (versions,) = db.execute("SELECT count(*) FROM versions WHERE path = 'shop.py'").fetchone()
+    assert 1 < versions < KEPT_SNAPSHOTS
+    shop.edit("shop.py", "return 0", "return 1")
+    assert shop.aqe().names == {"test_large"}
+
+
+def test_store_names_no_absolute_path_of_the_project(shop):
+    with closing(sqlite3.connect(shop.root / ".aqe/state.db")) as db:
+        snapshots = [
+            database.expand(each) for (each,) in db.execute("SELECT content FROM snapshots")
+        ]
+        assert str(shop.root) not in "".join(db.iterdump()) + repr(snapshots)
