@@ -49,6 +49,8 @@ class Effect(StrEnum):
 
 # The place in a write that says that entries were dropped from a cache.
 RESET = "reset"
+# The start of a value in a write that is a number which went up.
+COUNTED = "+"
 # The values in a write that stand for a missing entry and for None.
 EMPTY = ("absent", "none")
 

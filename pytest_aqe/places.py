@@ -1,6 +1,7 @@
 """Tells the project's files from those of Python, of installed packages and of scratch folders."""
 
 import os
+import re
 import stat
 import sys
 import time
@@ -15,6 +16,7 @@ CACHES = frozenset(
 )
 _SITES = frozenset(("site-packages", "dist-packages"))
 _DEVICES = ("/proc/", "/sys/", "/dev/")
+_STANDARD_ZIP = re.compile(r"python\d+t?\.zip$")
 SCRATCH = "\0scratch"
 
 
@@ -115,4 +117,6 @@ class Places:
     def import_folders(self) -> list[str]:
         """The entries of sys.path that are the project's."""
         names = (self.name(os.path.abspath(entry)) for entry in sys.path if isinstance(entry, str))
-        return [name for name in names if name and name != SCRATCH]
+        return [
+            name for name in names if name and name != SCRATCH and not _STANDARD_ZIP.search(name)
+        ]

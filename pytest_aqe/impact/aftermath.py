@@ -104,6 +104,18 @@ class Aftermath:
             for cell, write in (former | writes).items():
                 if self._differs(name, at, cell, former, writes, actual):
                     self._disturb(name, at, cell, write, recording)
+                    if write.effect == Effect.FILL and cell in writes:
+                        self._follow_first_fillers(at, cell, write)
+
+    def _follow_first_fillers(self, at: str, cell: str, write: Write) -> None:
+        """In a full run, the test would have found another value there, left by an earlier one."""
+        position = self._layout.position(at)
+        for other, writes in self._before.values():
+            facts = writes[cell].facts if other and cell in writes else {}
+            if any(facts.get(place, value) != value for place, value in write.facts.items()):
+                if other not in self._ranks and self._layout.position(other) < position:
+                    if at in self._passed and self._plan.is_wanted(other):
+                        self.pending.setdefault(at, [cell]).append(other)
 
     def _differs(
         self, name: str, at: str, cell: str, former: Writes, now: Writes, actual: dict[Place, str]
@@ -117,7 +129,8 @@ class Aftermath:
                 return old != new or UNKNOWN in new.values()
             return any(value not in self._values(cell, place) for place, value in new.items())
         if effect == Effect.SET and cell in self._sharing.busy:
-            return not old  # its values depend on the order, so only a new writer is news
+            # Its values depend on the order, so only a new writer is news.
+            return not old and not self._sharing.is_tally(cell, now[cell])
         undone = [p for p, value in old.items() if p not in new and actual.get((cell, p)) != value]
         if effect == Effect.SET:
             return bool(undone) or any(
@@ -178,10 +191,13 @@ class Aftermath:
         only_wanted: bool = False,
     ) -> None:
         position = self._layout.position(at)
+        fixture = self._commit.ledger.inputs.get((Kind.STATE, name))
         own_order = all(each.in_own_order for each in self._commit.recordings)
         for reader in self._readers(write):
             if reader == at or (only_wanted and not self._plan.is_wanted(reader)):
                 continue
+            if fixture and fixture in self._commit.tests[reader]:
+                continue  # it sets the fixture up for itself
             if reader in self._ranks:
                 # It saw the change, unless we moved it ahead of the writer.
                 if not (recording and self._was_moved_ahead(reader, at, recording)):

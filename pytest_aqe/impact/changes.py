@@ -203,6 +203,9 @@ class Changes:
     def judge_test(self, nodeid: str, evidence: Evidence) -> Cause | None:
         marks = self.marks
         cause = marks.everything or first_cause(marks.stale, evidence.inputs)
+        for one, other, reason in marks.pairs:
+            if not (cause or one.isdisjoint(evidence.inputs) or other.isdisjoint(evidence.inputs)):
+                cause = reason
         if cause is None and (marks.globals or marks.methods):
             # A skipped test runs none of its lines, and decorators run before any test does.
             path = path_of(nodeid)

@@ -169,6 +169,7 @@ class Commit:
             inputs.update((key, each.inputs) for part in (old, new) for key, each in part.items())
         self.snapshot = self._snapshot()
         self.number = ledger.add_snapshot(self.snapshot)
+        self.generation = ledger.counter("generation")
         moving = (*kept.values(), *kept_paths.values())
         ledger.move_evidence(
             (each.row for each in moving if each.snapshot != self.number), self.number

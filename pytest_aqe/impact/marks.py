@@ -5,6 +5,9 @@ from collections.abc import Iterable
 
 from pytest_aqe.evidence import Cause, Input, Kind, Snapshot
 from pytest_aqe.store.ledger import Ledger
+from pytest_aqe.store.versions import Version
+
+Lines = Iterable[tuple[str, int]]
 
 
 class Marks:
@@ -14,6 +17,8 @@ class Marks:
         """Inputs that no longer hold for a test."""
         self.stale_at_import: dict[int, Cause] = {}
         """Those of them that also spoil the import of a module."""
+        self.pairs: list[tuple[set[int], set[int], Cause]] = []
+        """Evidence with an input from each set no longer holds."""
         self.everything: Cause | None = None
         self.globals: dict[str, dict[str, Cause]] = defaultdict(dict)
         """By file, the globals whose values may differ."""
@@ -28,6 +33,31 @@ class Marks:
     def lines(self, path: str, mask: int, cause: Cause, at_import: bool = True) -> None:
         self._lines[path, cause, at_import] |= mask
 
+    def both(self, one: Lines, other: Lines, cause: Cause) -> None:
+        """Mark the tests that ran some of each."""
+        first, second = (
+            {number for path, mask in each for number in self._version(path).hit_by(mask)}
+            for each in (one, other)
+        )
+        # What an import has made, any test may hold.
+        if any(not second.isdisjoint(module.inputs) for module in self.snapshot.modules.values()):
+            self.numbers(first, cause, at_import=False)
+        else:
+            self.pairs.append((first, second, cause))
+
+    def _version(self, path: str) -> Version:
+        return self._ledger.versions.get(path, self.snapshot.sources.get(path, ""))
+
+    def imports_with(self, found: Input) -> list[str]:
+        """The modules whose import has this input, and "" if pytest's own start has."""
+        number = self._ledger.inputs.get(found)
+        scopes = {path: each.inputs for path, each in self.snapshot.modules.items()}
+        return [
+            path
+            for path, inputs in (scopes | {"": self.snapshot.session}).items()
+            if number in inputs
+        ]
+
     def whole_runs(self, path: str, cause: Cause) -> None:
         """Mark what ran the whole file as its own work, as a child process or runpy does."""
         self.input((Kind.SCRIPT, path), cause)
@@ -35,8 +65,7 @@ class Marks:
     def apply_lines(self) -> None:
         """In bulk, since each pass reads all slices of a file."""
         for (path, cause, at_import), mask in self._lines.items():
-            version = self._ledger.versions.get(path, self.snapshot.sources.get(path, ""))
-            self.numbers(version.hit_by(mask), cause, at_import)
+            self.numbers(self._version(path).hit_by(mask), cause, at_import)
         self._lines.clear()
 
     def numbers(self, numbers: Iterable[int], cause: Cause, at_import: bool = True) -> None:
@@ -61,14 +90,14 @@ class Marks:
         module = self.snapshot.modules.get(path)
         if module is None or not module.traced:
             return -1
-        slices = self._ledger.versions.get(path, self.snapshot.sources[path]).slices
+        slices = self._version(path).slices
         ran = (slices[number] for number in module.inputs if number in slices)
         return next((each.lines | each.unsure for each in ran if each.is_body), -1)
 
     def called_at_import(self, path: str, within: str) -> int:
         """The lines of `within` that the import of `path` ran in functions."""
         module, mask = self.snapshot.modules.get(path), 0
-        slices = self._ledger.versions.get(within, self.snapshot.sources.get(within, "")).slices
+        slices = self._version(within).slices
         for number in module.inputs if module else ():
             if number in slices and not slices[number].is_body:
                 mask |= slices[number].lines

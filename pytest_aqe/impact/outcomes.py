@@ -41,9 +41,7 @@ def store_run(
     passed = {nodeid for nodeid, each in outcomes.items() if each.outcome in PASSING}
     commit = Commit(plan, recordings, passed, started)
     gone = _forget_what_is_gone(commit, outcomes)
-    history = (
-        plan.history if ledger.counter("generation") == plan.generation + 1 else ledger.history()
-    )
+    history = plan.history if commit.generation == plan.generation + 1 else ledger.history()
     changed, doubts = {}, {}
     for nodeid, (outcome, seconds) in outcomes.items():
         before = history.get(nodeid, _NO_HISTORY)

@@ -89,6 +89,8 @@ class Installed:
         try:
             source = json.loads(_read(Path(origin)))
             is_local = source["url"].startswith("file:") and "vcs_info" not in source
+            if source.get("dir_info", {}).get("editable"):
+                return  # its code lies elsewhere
         except (ValueError, LookupError, TypeError, AttributeError):
             source, is_local = {}, False
         if is_local and _name(name) != "pytest_aqe":

@@ -84,6 +84,22 @@ class Plan:
     def fresh(self) -> dict[str, Evidence]:
         return {nodeid: each for nodeid, each in self.holding.items() if nodeid not in self.owed}
 
+    @property
+    def is_standstill(self) -> bool:
+        """Nothing has changed since the last run, and nothing has to be collected."""
+        if list(self.changes) != [self.latest] or any(c.differences for c in self.changes.values()):
+            return False
+        return self.is_idle
+
+    @property
+    def is_idle(self) -> bool:
+        return all(path in self.skipped for path in self.request.paths)
+
+    def close(self) -> None:
+        """Let go of the evidence, which pytest's last garbage collections would walk five times."""
+        for each in (self.history, self.evidence, self.holding, self.fresh, self.skipped):
+            each.clear()
+
     @cached_property
     def _inputs(self) -> dict[int, Input]:
         return {number: found for found, number in self.ledger.inputs.items()}

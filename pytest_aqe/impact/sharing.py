@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from pytest_aqe.evidence import Effect, Input, Kind, Sharer, Snapshot
+from pytest_aqe.evidence import COUNTED, Effect, Input, Kind, Sharer, Snapshot, Write
 from pytest_aqe.impact.layout import Layout
 
 IMPORT = "<import>"
@@ -37,7 +37,7 @@ class Sharing:
         writers = defaultdict(list)
         for name, (at, writes) in self.sharers.items():
             for cell, write in writes.items():
-                if write.effect != Effect.FILL:
+                if write.effect != Effect.FILL and not self.is_tally(cell, write):
                     for reader in write.readers:
                         writers[reader].append(Writer(name, at, cell, write.effect))
         for each in writers.values():
@@ -48,6 +48,10 @@ class Sharing:
     def busy(self) -> set[str]:
         counts = Counter(cell for each in self.sharers.values() for cell in each.writes)
         return {cell for cell, count in counts.items() if count > BUSY}
+
+    def is_tally(self, cell: str, write: Write) -> bool:
+        """A counter that so many tests advance that none can depend on where it stands."""
+        return cell in self.busy and all(each.startswith(COUNTED) for each in write.facts.values())
 
     def is_indifferent(self, nodeid: str, cell: str, effect: str) -> bool:
         own = self.sharers.get(nodeid)

@@ -61,8 +61,9 @@ class Spread:
     def readers(self, found: Iterable[Reader], cause: Cause, at_import: bool = True) -> None:
         for path, outline, index in found:
             unit = outline.units[index]
-            if "__all__" in unit.binds:
-                continue  # it names globals without reading them
+            # One names globals without reading them. What the other holds, doctests name.
+            if "__all__" in unit.binds or "!doctest_namespace" in unit.tokens:
+                continue
             self.marks.lines(path, unit.lines, cause, at_import)
             if unit.function < 0 and at_import and self.is_new("reader", path, index):
                 self._queue.append(partial(self._on_reader, path, outline, index, cause))
@@ -127,32 +128,45 @@ class Spread:
             self.readers(self.graph.using(f"{use}.{name}"), cause)
             self.readers(self.graph.using(string_token(name)), cause)
 
-    def reflection(self, name: str, cause: Cause, only_in: str | None) -> None:
-        """Statements that could compute the name of a method."""
+    def reflection(
+        self, name: str, cause: Cause, only_in: str | None, users: dict[str, int] | None
+    ) -> None:
+        """Statements that could compute the name of a method, whose class has these users."""
         for token in (ANY_ATTRIBUTE, *(prefix_token(name[:n]) for n in range(1, len(name) + 1))):
-            found = (each for each in self.graph.using(token) if only_in in (None, each[0]))
-            self.readers(found, cause, at_import=token != ANY_ATTRIBUTE)
+            found = [each for each in self.graph.using(token) if only_in in (None, each[0])]
+            if token != ANY_ATTRIBUTE or users is None:
+                self.readers(found, cause, at_import=token != ANY_ATTRIBUTE)
+            elif found:
+                lines = ((path, outline.units[index].lines) for path, outline, index in found)
+                self.marks.both(lines, users.items(), cause)
 
-    def state(self, name: str, cause: Cause) -> None:
-        """Something that an import fills, such as a registry, may now hold other things."""
-        if not self.is_new("state", name):
+    def state(self, name: str, cause: Cause, earlier: str = "") -> None:
+        """Something that an import fills, such as a registry, may now hold other things.
+
+        The module `earlier` was imported before it was filled.
+        """
+        if not self.is_new("state", name, earlier):
             return
-        self.marks.input((Kind.STATE, name), cause, at_import=False)
         for path, outline, index in (*self.graph.using(name), *self.graph.using("." + name)):
             # The function that fills it reads it at every import, but only to keep its books.
             function = outline.units[index].function
+            if function < 0 and path == earlier:
+                continue
             writers = (outline.units[each].function for each in outline.using("!" + name))
             self.readers([(path, outline, index)], cause, function < 0 or function not in writers)
 
-    def state_filled_by(self, path: str, cause: Cause, with_caches: bool) -> None:
+    def state_filled_by(
+        self, path: str, cause: Cause, with_caches: bool, earlier: str = ""
+    ) -> None:
         """All that the import of this module was seen to change."""
         module = self.marks.snapshot.modules.get(path)
         for write in module.writes.values() if module else ():
             if with_caches or write.effect == Effect.SET:
                 for kind, name in write.readers:
                     if kind == Kind.STATE:
-                        self.state(name, cause)
-                    self.marks.input((kind, name), cause, at_import=kind != Kind.STATE)
+                        self.state(name, cause, earlier)
+                    if not (kind == Kind.STATE and name.isidentifier()):
+                        self.marks.input((kind, name), cause, at_import=kind != Kind.STATE)
 
     def module(self, path: str, cause: Cause) -> None:
         """Its import may do anything differently, so all that use the module are owed."""

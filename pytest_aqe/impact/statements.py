@@ -1,5 +1,7 @@
 """What follows when a statement that runs at import is edited, or reads something that was."""
 
+from collections import defaultdict
+
 from pytest_aqe.evidence import Cause, Kind
 from pytest_aqe.impact import purity
 from pytest_aqe.impact.graph import Graph, Origin
@@ -8,7 +10,7 @@ from pytest_aqe.impact.marks import Marks
 from pytest_aqe.impact.purity import Purity
 from pytest_aqe.impact.spread import Spread
 from pytest_aqe.impact.world import World
-from pytest_aqe.source.diff import Diff, only_defaults_differ
+from pytest_aqe.source.diff import Diff
 from pytest_aqe.source.outline import ANY_ATTRIBUTE, NOT_AT_IMPORT, Outline, Unit, string_token
 
 _MODULE_HOOKS = ("__getattr__", "__dir__", "__path__", "__test__", "load_tests")
@@ -52,14 +54,6 @@ class Statements:
         marks.whole_runs(path, ran)
         if _is_conditional(outline, index) and not reach & marks.body(path):
             return
-        if min(old, new) >= 0 and only_defaults_differ(diff.old.units[old], diff.new.units[new]):
-            # Whoever calls it runs its lines, which are marked. Others can only inspect it.
-            marks.input((Kind.DEFAULTS, f"{path}:{diff.old.units[old].binds[0]}"), ran)
-            if not any(
-                map(purity.is_setter, (*diff.old.units[old].calls, *diff.new.units[new].calls))
-            ):
-                marks.touched.setdefault(path, cause)
-                return
         how = "added" if old < 0 else "removed" if new < 0 else "changed"
         for outline, index in ((diff.old, old), (diff.new, new)):
             if index >= 0:
@@ -89,6 +83,8 @@ class Statements:
         if unit.kind in ("silent", "doc") or not spread.is_new(path, id(outline), index, how):
             return
         self._marks.touched.setdefault(path, cause)
+        if unit.kind == "defaults":
+            self._defaults(path, outline, unit.parent, cause)
         if unit.parent >= 0 and outline.units[unit.parent].kind == "block":
             # Whether it raises decides which other parts of a `try` or `with` run.
             self._statement(path, outline, unit.parent, cause, "changed")
@@ -107,6 +103,19 @@ class Statements:
             self._exports(path, cause)
         else:
             self._globals(path, outline, unit, cause, how)
+
+    def _defaults(self, path: str, outline: Outline, index: int, cause: Cause) -> None:
+        """Whoever calls the function runs its lines. Others can only inspect it."""
+        place = _qualified(outline, index)
+        inspected = (Kind.DEFAULTS, f"{path}:{place[-1]}")
+        importers = self._marks.imports_with(inspected)
+        self._marks.input(inspected, cause, at_import=importers != [path])
+        if path in importers:  # a decorator has looked, and may have copied them
+            self._statement(path, outline, index, cause, "changed")
+        old = self._graph.outline(path)
+        for other, unit in enumerate(old.units if old else ()):
+            if old and unit.kind == "def" and _qualified(old, other) == place:
+                self._marks.lines(path, unit.extent, cause)
 
     def _globals(self, path: str, outline: Outline, unit: Unit, cause: Cause, how: str) -> None:
         spread = self.spread
@@ -153,10 +162,11 @@ class Statements:
             is_test = name.startswith("test") and path in self._test_files
             is_plain = is_test or self._purity.is_plainly_decorated(path, outline, unit)
             is_narrow = is_plain and not self._purity.sees_methods(path, outline, owner, name)
-            for heir in self._heirs(path, class_name):
+            for heir in self._heirs(path, class_name)[0]:
                 self._marks.methods[heir].setdefault(name, cause)
             if is_narrow and how != "changed" and not is_test:
-                spread.reflection(name, cause, path if path in self._test_files else None)
+                users = self._users_of_class(path, class_name)
+                spread.reflection(name, cause, path if path in self._test_files else None, users)
                 self._class_handed_on(class_name, cause)
         for name in unit.binds:
             # Whoever calls a plain method runs its lines, which are marked.
@@ -168,8 +178,8 @@ class Statements:
         if not is_narrow:
             self._statement(path, outline, owner, cause, "changed")
 
-    def _heirs(self, path: str, class_name: str) -> set[str]:
-        """The files that hold the class, one derived from it, or a name for either."""
+    def _heirs(self, path: str, class_name: str) -> tuple[set[str], list[str]]:
+        """The class and those derived from it: the files that have a name for one, and the names."""
         files, names = {path}, [class_name]
         for name in names:
             files.update(p for p, each in self._graph.outlines.items() if _takes(each, name))
@@ -178,7 +188,32 @@ class Statements:
                 if unit.kind == "class":
                     files.add(found)
                     names += [each for each in unit.binds[:1] if each not in names]
-        return files
+        return files, names
+
+    def _users_of_class(self, path: str, class_name: str) -> dict[str, int] | None:
+        """Lines of which one runs before anything holds an instance. None if an import may."""
+        graph, lines = self._graph, defaultdict[str, int](int)
+        for name in self._heirs(path, class_name)[1]:
+            if any(
+                each.alias != name
+                for o in graph.outlines.values()
+                for each in o.imports
+                if each.name == name
+            ):
+                return None
+            for token in (name, "." + name, string_token(name), ".__subclasses__"):
+                for found, outline, index in graph.using(token):
+                    unit = outline.units[index]
+                    if unit.function >= 0 or unit.kind == "class" or "__all__" in unit.binds:
+                        lines[found] |= unit.extent
+                    elif found in self._test_files:
+                        lines[found] = -1
+                    else:
+                        return None
+        old = graph.outline(path)
+        for unit in old.units if old else ():
+            lines[path] |= unit.extent if unit.binds == [class_name] else 0
+        return lines
 
     def _class_handed_on(self, name: str, cause: Cause) -> None:
         """A call at import that is given the class may look through its methods."""
@@ -266,7 +301,8 @@ class Statements:
             if callee.rest or callee.kind != "object":
                 self.spread.name(callee.path, callee.name, cause)
         if self.spread.is_new("filled by", path):
-            self.spread.state_filled_by(path, cause, with_caches=False)
+            earlier = callee.path if callee.path != path else ""
+            self.spread.state_filled_by(path, cause, with_caches=False, earlier=earlier)
         for within in {path, callee.path}:
             self._changes_made_in(path, within, callee, cause)
 
@@ -283,21 +319,37 @@ class Statements:
         for unit in outline.units if within == callee.path else ():
             if unit.kind == "def" and unit.function < 0 and unit.binds[0] == callee.name:
                 lines |= unit.extent  # the edit may have it called for the first time
-        shared = {
-            n
-            for unit in outline.units
-            if unit.function < 0 and unit.kind == "assign"
-            for n in unit.binds
-        }
-        shared.update(each.alias for each in outline.imports)
+        assigned = [
+            (name, outline.owner(index) >= 0)
+            for index, unit in enumerate(outline.units)
+            if unit.function < 0 and unit.kind in ("assign", "import")
+            for name in unit.binds
+        ]
+        in_classes = {name for name, is_in_class in assigned if is_in_class}
+        shared = {name for name, _ in assigned}
         for unit in outline.units:
-            if unit.function >= 0 and unit.lines & lines:
-                is_own = "!self" in unit.tokens and unit.kind == "mutate"
-                for token in unit.tokens:
-                    if token[0] == "~" and token[1:] not in self._graph.paths:
-                        self.spread.module(path, cause)
-                    elif token[0] == "!" and token[1:] in shared and not is_own:
-                        self.spread.state(token[1:], cause)
+            if unit.function < 0 or not unit.lines & lines:
+                continue
+            # Through `self`, only what the class holds is shared, and assigning does not touch it.
+            reachable = (
+                shared if "!self" not in unit.tokens else () if _rebinds(unit) else in_classes
+            )
+            for token in unit.tokens:
+                if token[0] == "~" and token[1:] not in self._graph.paths:
+                    self.spread.module(path, cause)
+                elif token[0] == "!" and token[1:] in reachable:
+                    self.spread.state(token[1:], cause, within if within != path else "")
+
+
+def _rebinds(unit: Unit) -> bool:
+    """Whether it is `self.a = ...` rather than `self.a[key] = ...` or `self.a.add(...)`."""
+    changed = (token[1:] for token in unit.tokens if token[0] == "!")
+    return unit.kind == "mutate" and not any(f"*self.{name}" in unit.tokens for name in changed)
+
+
+def _qualified(outline: Outline, index: int) -> list[str]:
+    owner = outline.owner(index)
+    return [*(_qualified(outline, owner) if owner >= 0 else ()), outline.units[index].binds[0]]
 
 
 def _takes(outline: Outline, name: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Container
 from functools import cached_property
 from itertools import accumulate
 
-from pytest_aqe.evidence import ALL_EARLIER, FAILING, SERVICE, Input
+from pytest_aqe.evidence import ALL_EARLIER, FAILING, SERVICE, Effect, Input
 from pytest_aqe.impact.layout import Position
 from pytest_aqe.impact.plan import Plan
 
@@ -28,6 +28,16 @@ class Suspects:
         )
         return [each for each, _ in tests], [0.0, *accumulate(each for _, each in tests)]
 
+    @cached_property
+    def _fillers(self) -> list[tuple[str, list[Input]]]:
+        sharers = self._plan.ledger.sharers(with_fills=True).values()
+        return [
+            (at, w.readers)
+            for at, writes in sharers
+            for w in writes.values()
+            if w.effect == Effect.FILL
+        ]
+
     def confirm_with(
         self, nodeid: str, inputs: set[Input], moved: list[str], ran: Container[str]
     ) -> list[str] | None:
@@ -38,19 +48,25 @@ class Suspects:
         plan = self._plan
         position = plan.layout.position(nodeid)
         past = plan.history.get(nodeid)
+        positions, seconds = self._in_order
+        count = bisect_left(positions, position)
+        if count <= _FEW_TESTS and seconds[count] <= _FEW_SECONDS:
+            return [ALL_EARLIER]
         if not (past and past.outcome in FAILING):
-            positions, seconds = self._in_order
-            count = bisect_left(positions, position)
-            is_cheap = count <= _FEW_TESTS and seconds[count] <= _FEW_SECONDS
             cause = plan.owed.get(nodeid)
             is_unexplained = past is not None and (cause is None or cause.kind == "needed")
-            if is_cheap or is_unexplained or SERVICE in inputs:
+            if is_unexplained or SERVICE in inputs:
                 return [ALL_EARLIER]
+        writers = list(plan.sharing.writers_seen_by(nodeid, inputs))
+        others = {each.at for each in writers}
+        if any(each.at and each.effect == Effect.SET for each in writers):
+            # In a full run, it may find in a cache what was worked out before that state was set.
+            others.update(at for at, readers in self._fillers if not inputs.isdisjoint(readers))
         skipped = {
-            writer.at
-            for writer in plan.sharing.writers_seen_by(nodeid, inputs)
-            if writer.at and writer.at not in ran and plan.is_wanted(writer.at)
-            if plan.layout.position(writer.at) < position
+            each
+            for each in others
+            if each and each not in ran and plan.is_wanted(each)
+            if plan.layout.position(each) < position
         }
         imports = {
             writer.name

@@ -85,7 +85,6 @@ class Account:
         context = self._context
         tests = list(map(self._entry, self.suite))
         statuses = Counter(each["status"] for each in tests)
-        skippable = [each for each in tests if each["id"] in self.fresh]
         saved = sum(each["seconds"] for each in tests if each["status"] == "fresh")
         doubts = Counter(self.doubts.values())
         run = {
@@ -110,6 +109,7 @@ class Account:
             "flaky": doubts["flaky"],
         }
         if not self._selects and self.plan.latest is not None and not context.cannot_record:
+            skippable = [each for each in tests if each["id"] in self.fresh]
             run["would_skip"] = len(skippable)
             run["would_save"] = round(sum(each["seconds"] for each in skippable), 3)
         return {

@@ -72,13 +72,20 @@ class Context:
     @contextmanager
     def guard(self, consequence: str) -> Iterator[None]:
         """A fault of ours must not break the user's run."""
-        # We make many objects and no cycles, and a collection would walk the user's whole heap.
-        was_collecting = gc.isenabled()
-        gc.disable()
         try:
-            yield
+            with without_collecting():
+                yield
         except Exception as error:
             self.notices.append(f"{consequence} ({self.describe_fault(error)})")
-        finally:
-            if was_collecting:
-                gc.enable()
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """We make many objects and little garbage, and each collection walks the user's whole heap."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()

@@ -1,7 +1,9 @@
 """Works out the whole suite's coverage at the end of a run, or says why it is not known."""
 
 import os
+from contextlib import suppress
 from fnmatch import fnmatch
+from functools import partial
 from typing import Any
 
 from pytest_aqe.coverage import carry, lcov
@@ -25,6 +27,7 @@ class Measuring:
         self._environment = environment_name(context)
         self._catalogue: Catalogue | None = None
         self._file = context.folder / "reports" / "coverage.lcov"
+        self._aside = self._file.with_name(".last.lcov")
         self.summary: dict[str, Any] = {"status": "not measured", "reason": "no tests were run"}
 
     def _give_up(self, reason: str) -> None:
@@ -35,13 +38,31 @@ class Measuring:
         context = self._context
         self._give_up(context.cannot_record or "the run was not recorded")
         if context.folder.is_dir() and os.access(context.folder, os.W_OK):
-            self._file.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                self._file.replace(self._aside)
+            context.config.add_cleanup(partial(self._aside.unlink, missing_ok=True))
         if not context.cannot_record:
             roots = sorted({".", *context.import_folders})
             self._catalogue = Catalogue(self._plan.world, self._environment, roots)
             context.config.add_cleanup(self._catalogue.close)
             if not self._catalogue.is_current():
                 self._catalogue.begin()
+
+    def _occasion(self, generation: int) -> list[Any]:
+        request = self._plan.request
+        return [self._environment, generation, request.paths, request.filters]
+
+    def reuse(self) -> bool:
+        """When nothing has changed or run, the last run's file still holds, if it is there."""
+        last = self._plan.ledger.cache.get("lcov", "")
+        if not (last and last["occasion"] == self._occasion(self._plan.generation)):
+            return False
+        if not (self._catalogue and self._catalogue.is_current() and self._aside.exists()):
+            return False
+        self._aside.replace(self._file)
+        self.summary = last["summary"]
+        self.summary |= {"measured_lines": 0, "carried_lines": self.summary["covered_lines"]}
+        return True
 
     def prepare(self, loaded: list[str]) -> None:
         if self._catalogue:
@@ -88,6 +109,9 @@ class Measuring:
             cache.put("coverage", self._environment, files)
         write_whole(self._file, lcov.to_lcov(files))
         self.summary = {"status": "whole"} | totals(files.values())
+        cache.put(
+            "lcov", "", {"occasion": self._occasion(commit.generation), "summary": self.summary}
+        )
 
     def _fresh_tests(self, commits: list[Commit], account: Account) -> list[str] | str:
         """The tests whose evidence fills in for this run, or why that does not make the suite."""

@@ -38,12 +38,13 @@ def orders_for(plan: Plan, selects: bool) -> Orders:
         if (past := plan.history.get(nodeid)) and (needs := past.needs + past.pending[1:]):
             entangled.update((nodeid, *needs))
     modules = plan.changes[plan.latest].snapshot.modules if plan.latest else {}
+    fresh = {} if selects and plan.is_idle else plan.fresh
     only = plan.request.only
     reorders = selects and plan.settings.reorder and only is None and not plan.keeps_order
     wanted = {nodeid: plan.owed[nodeid] for nodeid in plan.wanted if nodeid in plan.owed}
     return Orders(
         {path: len(tests) for path, tests in skipped.items()},
-        {n: each.detail for n, each in plan.fresh.items() if path_of(n) not in skipped},
+        {n: each.detail for n, each in fresh.items() if path_of(n) not in skipped},
         None if only is None else sorted(plan.wanted),
         sorted(plan.must_load),
         estimates(wanted, plan.history) if reorders and plan.latest is not None else None,

@@ -82,7 +82,7 @@ class Run:
         option, plan = self._context.config.option, self._plan
         if getattr(option, "dist", "no") == "no" or not option.tx or option.collectonly:
             return False
-        if self._selects and all(path in plan.skipped for path in plan.request.paths):
+        if self._selects and plan.is_idle:
             option.dist, option.tx = "no", []  # there is nothing to start workers for
             return False
         return True
@@ -118,6 +118,14 @@ class Run:
         account = self._account = Account(context, self._plan, selected, results, self._selects)
         if self._is_dry:
             return account
+        if (
+            self._selects
+            and self._plan.is_standstill
+            and selected.is_finished
+            and not selected.to_run
+        ):
+            if not pytest_cov.measurer(context) and self._measuring.reuse():
+                return account
         self._measuring.collect([each.recording for each in deliveries if each.recording])
         settling = Settling(context, self._keeper, account, session)
         settling.store(self._plan, deliveries, results.results)
@@ -147,6 +155,7 @@ class Run:
                 Path(self._plan_file).write_text(json.dumps(report), encoding="utf-8")
             if not self._is_dry:
                 self._keep(report)
+        self._plan.close()
 
     def _keep(self, report: dict[str, Any]) -> None:
         context, ledger = self._context, self._plan.ledger

@@ -17,7 +17,7 @@ from pytest_aqe.errors import BadInput
 from pytest_aqe.impact.packages import Installed
 from pytest_aqe.masking import Masker
 from pytest_aqe.places import Places
-from pytest_aqe.plugin.context import Context
+from pytest_aqe.plugin.context import Context, without_collecting
 from pytest_aqe.plugin.followup import StandIn
 from pytest_aqe.plugin.run import Run
 from pytest_aqe.plugin.workers import Worker
@@ -90,12 +90,13 @@ class _Roles:
         context = self._context
         role: object
         try:
-            if hasattr(config, "workerinput"):
-                role = Worker(context)
-            elif orders := config.getoption("aqe_orders"):
-                role = StandIn(context, Path(orders))
-            else:
-                role = Run(context)
+            with without_collecting():
+                if hasattr(config, "workerinput"):
+                    role = Worker(context)
+                elif orders := config.getoption("aqe_orders"):
+                    role = StandIn(context, Path(orders))
+                else:
+                    role = Run(context)
         except Exception as error:
             self._notice = f"aqe: running everything: {context.describe_fault(error)}"
             return

@@ -14,14 +14,13 @@ from pytest_aqe.evidence import EMPTY, RESET
 from pytest_aqe.record import objects
 from pytest_aqe.record.audit import address
 from pytest_aqe.record.digests import Description
-from pytest_aqe.record.objects import ATOMS, LRU_CACHE, Shape
+from pytest_aqe.record.objects import ATOMS, LRU_CACHE, Shape, is_cache_name
 
 ABSENT = object()
 _END = (object(),)
 # A global such as a web application leads to most of the heap. Look no further than this.
 _MAX_NODES, _MAX_GROWN, _MAX_DEPTH, _MAX_LENGTH = 300, 60, 8, 20_000
 _UNIQUE = "@"
-_CACHE_WORDS = ("cache", "memo")
 
 
 class Change(NamedTuple):
@@ -33,6 +32,9 @@ class Change(NamedTuple):
     """The name that would have to be a memo for this to count as a fill."""
     authors: Collection[str] = ()
     """Where a framework may have done it: the names that the project's code would have changed."""
+
+
+_UNCHANGED: tuple[list[Change], set[str]] = [], set()
 
 
 class _Live:
@@ -64,8 +66,9 @@ class Node:
     """One watched object."""
 
     __slots__ = (
-        "_labels", "cell", "children", "depth", "is_cache", "is_foreign", "members", "name",
-        "place", "read", "reading", "seen", "shape", "value", "views",
+        "_labels", "aliases", "cell", "children", "depth", "is_cache", "is_foreign",
+        "members", "name", "parent", "place", "read", "reading", "seen", "shape",
+        "value", "views",
     )  # fmt: skip
 
     def __init__(self, cell: "Cell", value: Any, shape: Shape, parent: "Node | None", label: str):
@@ -74,6 +77,9 @@ class Node:
         self.depth: int = parent.depth + 1 if parent else 0
         self.name: str = label[1:] if label[0] == "." or not parent else parent.name
         self.children: dict[str, Node] = {}
+        self.parent = parent
+        self.aliases: frozenset[str] = frozenset()
+        """Identifiers that lead here without passing the top of its cell."""
         self.is_cache: bool = (
             type(value) is LRU_CACHE
             or bool(parent and parent.is_cache and label[0] == ".")  # its parts, not its entries
@@ -182,6 +188,10 @@ class Node:
             return False
         return self.shape.computes(label[1:])
 
+    def readers(self) -> set[str]:
+        above = self.parent.readers() if self.parent else self.cell.names
+        return above | self.aliases
+
     def change(self, label: str, old: object, new: object) -> Change:
         is_attribute, name = label[0] == ".", label[1:]
         is_fill = self.is_cache or (is_attribute and is_cache_name(name))
@@ -198,12 +208,8 @@ class Node:
         is_fill |= self._is_lazy(label, old, new)
         if is_fill and new is ABSENT:
             return Change(RESET, None, RESET, True, "")
-        authors = self.cell.names if self.is_foreign else ()
+        authors = self.readers() if self.is_foreign else ()
         return Change(self.place + label, old, new, is_fill, memo, authors)
-
-
-def is_cache_name(name: str) -> bool:
-    return any(word in name.lower() for word in _CACHE_WORDS)
 
 
 class Heap:
@@ -249,10 +255,13 @@ class Cell:
         self.heap, self.key = heap, key
         self.names = {name}
         """The identifiers through which code can get at it."""
+        self.space: Namespace | None = None
         self.owners = self.names
         """The identifiers of the module or class that holds it."""
-        self.links: set[Cell] = set()
-        """Other cells that own something reachable from this one."""
+        self.links: set[Node] = set()
+        """What can be reached from here, but belongs to other cells."""
+        self.aliases: set[str] = set()
+        """The identifiers that lead to some part of it."""
         self._nodes: dict[int, Node] = {}
         self._original: set[int] = set()
         self._grow([(None, "." + name, value)])
@@ -279,7 +288,7 @@ class Cell:
                 continue
             if (known := self.heap.nodes.get(address(value))) is not None:
                 if known.cell is not self:
-                    self.links |= {known.cell, *known.cell.links}
+                    self.links |= {known, *known.cell.links}
                 continue
             shape = objects.shape_of(value)
             if not objects.can_change(value, shape):
@@ -298,18 +307,20 @@ class Cell:
         self._seen = list(chain.from_iterable(node.seen for node in nodes))
         self._read = [node for node in nodes if node.read]
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> tuple[list[Change], set[str]]:
+        """What has changed since the last call, and the identifiers that lead to it."""
         if not differs(self._views, self._seen) and not (
             self._read and any(node.has_changed() for node in self._read)
         ):
-            return []
-        changes, grown = [], []
+            return _UNCHANGED
+        changes, grown, readers = [], [], set()
         for node in [node for node in self._nodes.values() if node.has_changed()]:
             if self._nodes.get(address(node.value)) is not node:
                 continue  # it was inside something that has just been replaced
             for label, old, new in node.update():
                 if not node.is_noise(label, old, new):
                     changes.append(node.change(label, old, new))
+                    readers |= node.readers()
                 if label in node.children:
                     self._drop(node.children.pop(label))
                 if new is not ABSENT:
@@ -317,7 +328,7 @@ class Cell:
         # Last, because an object that has only moved must be dropped before it is found again.
         self._grow(grown)
         self._flatten()
-        return changes
+        return changes, readers
 
     def _drop(self, node: Node) -> None:
         del self._nodes[address(node.value)], self.heap.nodes[address(node.value)]

@@ -88,8 +88,10 @@ class Description:
             parts += sorted(inside)
             return
         for key, each in inside.items():
-            parts.append(key)
-            self._describe(each, is_in_foreign)
+            # What it has cached so far depends on who has used it.
+            if not (key[0] == "." and objects.is_cached_attribute(shape, key[1:])):
+                parts.append(key)
+                self._describe(each, is_in_foreign)
 
 
 def _behaviour(code: CodeType) -> str:

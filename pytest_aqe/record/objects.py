@@ -58,6 +58,7 @@ _READINGS: dict[str, Callable[[Any], object]] = {
 _FROZEN_READINGS = ("re.", "decimal.", "datetime.", "pathlib.")
 _SEQUENCES = (list, tuple, deque)
 _DESCRIPTORS = (GetSetDescriptorType, MemberDescriptorType)
+_CACHE_WORDS = ("cache", "memo")
 _HEAP_TYPE = 1 << 9
 
 
@@ -99,9 +100,12 @@ class Shape:
 
     def computes(self, name: str) -> bool:
         """Whether the class makes this attribute when asked, as a cached_property does."""
+        return self._has_getattr or self.has_descriptor(name)
+
+    def has_descriptor(self, name: str) -> bool:
         found = next((each[name] for each in self._classes if name in each), None)
         is_descriptor = type(found) is not FunctionType and hasattr(type(found), "__get__")
-        return self._has_getattr or (is_descriptor and type(found) is not MemberDescriptorType)
+        return is_descriptor and type(found) is not MemberDescriptorType
 
 
 _attribute = type.__getattribute__
@@ -115,6 +119,14 @@ def shape_of(value: object) -> Shape:
         if "<locals>" not in _attribute(kind, "__qualname__"):  # let those be collected
             _shapes[address(kind)] = known
     return known[1]
+
+
+def is_cache_name(name: str) -> bool:
+    return any(word in name.lower() for word in _CACHE_WORDS)
+
+
+def is_cached_attribute(shape: Shape, name: str) -> bool:
+    return is_cache_name(name) or shape.has_descriptor(name)
 
 
 def is_test_case(kind: type) -> bool:

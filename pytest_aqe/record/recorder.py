@@ -121,7 +121,10 @@ class Recorder:
         self.state.check_process(trace.changes)
         if lines or more:
             mentions = self._codes.mentions(lines, *more)
+            generation = self.state.watched.generation
             self.state.check(mentions, trace.changes)
+            if generation != self.state.watched.generation:
+                mentions = self._codes.mentions(lines, *more)
             shared = self.state.changed_names.intersection(mentions.all)
             trace.inputs.update((Kind.STATE, name) for name in shared)
 

@@ -9,7 +9,17 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from pytest_aqe import fingerprints, masking
-from pytest_aqe.evidence import RESET, UNKNOWN, WORKING_FOLDER, Effect, Input, Kind, Write, Writes
+from pytest_aqe.evidence import (
+    COUNTED,
+    RESET,
+    UNKNOWN,
+    WORKING_FOLDER,
+    Effect,
+    Input,
+    Kind,
+    Write,
+    Writes,
+)
 from pytest_aqe.record import objects
 from pytest_aqe.record.audit import address
 from pytest_aqe.record.cells import (
@@ -18,10 +28,10 @@ from pytest_aqe.record.cells import (
     Change,
     Heap,
     Namespace,
+    Node,
     changed_keys,
-    is_cache_name,
 )
-from pytest_aqe.record.objects import ATOMS, NOISE
+from pytest_aqe.record.objects import ATOMS, NOISE, is_cache_name
 
 # Looking at everything may take this share of the time. In between, we look by name.
 _SWEEP_SHARE = 0.02
@@ -80,6 +90,8 @@ class Changes:
                 is_alike = new != UNKNOWN and type(change.old) is type(change.new)
                 if is_alike and new == heap.digest(change.old):
                     continue
+                if type(change.old) is type(change.new) is int and change.new > change.old:
+                    new = COUNTED + new
                 facts[
                     RESET if change.place == RESET else fingerprints.of_text(change.place)[:10]
                 ] = new
@@ -178,12 +190,12 @@ class StateWatch:
         if kind in ATOMS or not objects.can_change(value, objects.shape_of(value)):
             return
         if (node := self.heap.nodes.get(address(value))) is not None:
-            self._name_cell(node.cell, {name})
+            self._name_nodes([node, *(() if node.parent else node.cell.links)], {name})
         else:
             # A special method runs without being named, so go by its class.
             names = {name} | (space.names if name.startswith("__") else set())
             cell = self._watch_value(f"{space.key}.{name}", names, name, value)
-            cell.owners = space.names
+            cell.owners, cell.space = space.names, space
             cell.is_managed |= space.is_managed
             self.watched.add(space.names)
 
@@ -193,11 +205,21 @@ class StateWatch:
         return cell
 
     def _name_cell(self, cell: Cell, names: set[str]) -> None:
+        cell.names |= names
+        self._index(cell, names)
+        self._name_nodes(cell.links, names)
+
+    def _name_nodes(self, nodes: Iterable[Node], names: set[str]) -> None:
+        for node in nodes:
+            if not names <= node.aliases:
+                node.aliases |= names
+                self._index(node.cell, names)
+
+    def _index(self, cell: Cell, names: set[str]) -> None:
+        cell.aliases |= names
         self.watched.add(name for name in names if " " not in name)  # a fixture's is no identifier
-        for each in (cell, *cell.links):
-            each.names |= names
-            for name in names:
-                self._cells_by_name[name].add(each)
+        for name in names:
+            self._cells_by_name[name].add(cell)
 
     def watch_fixture(self, name: str, value: object) -> None:
         self.forget(name)
@@ -206,7 +228,7 @@ class StateWatch:
     def forget(self, key: str) -> None:
         if (cell := self._cells.pop(key, None)) is not None:
             cell.close()
-            for name in cell.names:
+            for name in cell.aliases:
                 self._cells_by_name[name].discard(cell)
 
     def check(self, mentions: Mentions, into: Changes) -> None:
@@ -246,9 +268,10 @@ class StateWatch:
         into: Changes,
     ) -> None:
         for cell in cells:
-            if changes := cell.changes():
-                self._name_cell(cell, cell.names)
-                self._note(cell.key, cell.names, changes, into)
+            changes, readers = cell.changes()
+            if changes:
+                self._name_nodes(cell.links, cell.names)
+                self._note(cell.key, self._readers(cell.space, readers), changes, into)
         for space in spaces:
             if space.has_changed():
                 self._check_space(space, named, into)
@@ -265,10 +288,7 @@ class StateWatch:
             if space.is_managed and ("=" + name not in named or key in _SWAPPED_BY_PYTEST):
                 self.forget(key)
                 continue
-            names = {name} | (self._cells[key].names if key in self._cells else set())
-            if issubclass(type(owner := space.owner()), type):
-                if name.startswith("__") or self.is_common(name):
-                    names = self._family(owner)  # its readers get at it through the class
+            names = self._readers(space, {name})
             self.forget(key)
             if new is not ABSENT and space.is_ours:
                 self._is_first_look = False
@@ -277,9 +297,21 @@ class StateWatch:
             memo = name if any(each is ABSENT or each is None for each in (old, new)) else ""
             self._note(key, names, [Change(key, old, new, is_cache_name(name), memo, [name])], into)
 
-    def _family(self, kind: Any) -> set[str]:
-        own = space.names if (space := self._space_of(kind)) else set()
-        return own.union(*map(self._family, type.__subclasses__(kind)))
+    def _readers(self, space: Namespace | None, names: set[str]) -> set[str]:
+        """Where an attribute's own name says little, its readers are those who use the class."""
+        owner: Any = space and space.owner()
+        if not issubclass(type(owner), type):
+            return names
+        is_test = type.__getattribute__(owner, "__name__").startswith("Test") or (
+            space and space.is_managed
+        )
+        if not (is_test or all(name.startswith("__") or self.is_common(name) for name in names)):
+            return names
+        family = [owner]
+        for each in family:
+            family += type.__subclasses__(each)
+        family += type.__getattribute__(owner, "__mro__") if is_test else ()
+        return {name for each in family if (own := self._space_of(each)) for name in own.names}
 
     def _note(self, key: str, names: set[str], changes: list[Change], into: Changes) -> None:
         self.note_shared(names)

@@ -137,17 +137,17 @@ def _key(unit: Unit) -> str:
     return unit.kind + unit.binds[0] if unit.kind in ("def", "class") else unit.digest
 
 
-def only_defaults_differ(old: Unit, new: Unit) -> bool:
-    return old.kind == "def" and old.scope[0] == new.scope[0] and not _scope_changed(old, new)
-
-
 def _movable(outline: Outline, block: list[int]) -> set[str]:
     """Top-level functions and methods whose `def` reads nothing, and whose name is theirs alone."""
     units = [outline.units[index] for index in block]
+    with_defaults = {
+        each.parent for each in outline.units if each.kind == "defaults" and each.tokens
+    }
     bound = Counter(name for unit in units for name in unit.binds)
     return {
         _key(unit)
-        for unit in units
+        for index, unit in zip(block, units, strict=True)
+        if index not in with_defaults
         if unit.kind == "def" and unit.function < 0 and bound[unit.binds[0]] == 1
         if not any(token.isidentifier() for token in unit.tokens) and "*" not in bound
         # The order of tests is the order in which they run.

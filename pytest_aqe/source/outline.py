@@ -40,7 +40,7 @@ class Unit(NamedTuple):
     """A simple statement, or the header of a compound one."""
 
     kind: str
-    """def, class, import, assign, mutate, call, doc, silent, branch, block or other."""
+    """def, defaults, class, import, assign, mutate, call, doc, silent, branch, block or other."""
     digest: str
     first: int
     last: int
@@ -58,8 +58,7 @@ class Unit(NamedTuple):
     scope: list[str]
     """A def's or class's "@decorator", "(base" and "(=metaclass" entries.
 
-    A def also has "#hash" of its header without the default values, its locals, "^x" for the other
-    names that it uses, and "<yield>" if it is a generator.
+    A def also has its locals, "^x" for the other names that it uses, and "<yield>" if it yields.
     """
 
     @property
@@ -153,13 +152,6 @@ class Outline:
 
     def using(self, token: str) -> list[int]:
         return self._users[token] if token in self.tokens else []
-
-    def below(self, index: int) -> range:
-        """The units inside this one. They follow it directly."""
-        last = index
-        while self.children.get(last):
-            last = self.children[last][-1]
-        return range(index + 1, last + 1)
 
     def owner(self, index: int) -> int:
         """The class whose body holds the unit, or -1."""

@@ -79,6 +79,7 @@ class _Builder:
             )  # fmt: skip
             if kind == "def":
                 self._function(node, index, function)
+                self._defaults(node, index, function)
             elif kind == "class":
                 self._class(node, index, function)
             elif kind in ("branch", "block"):
@@ -202,6 +203,20 @@ class _Builder:
         for unit in self.units[index + 1 :]:
             unit.tokens[:] = [token for token in unit.tokens if token not in hidden]
 
+    def _defaults(self, node: Any, parent: int, function: _Function) -> None:
+        """A unit of their own, since they reach only those who call or inspect the function."""
+        if values := [*node.args.defaults, *filter(None, node.args.kw_defaults)]:
+            reader, header = Reader(), self.units[parent]
+            reader.read(values)
+            function.loads |= reader.loads
+            self.units.append(
+                header._replace(
+                    kind="defaults", digest=_digest(reader), end=header.last, parent=parent,
+                    slot="defaults", binds=[], tokens=[*reader.tokens, *reader.loads],
+                    calls=[dotted(call) for call in reader.calls], scope=[],
+                )
+            )  # fmt: skip
+
     def _module_setters(self) -> list[tuple[str, int, str, str]]:
         imported = {each.alias: each for each in self.imports if not each.module.startswith(".")}
         setters = []
@@ -259,9 +274,7 @@ def _read_definition(node: Any, reader: Reader) -> tuple[str, list[str]]:
     optional = len(args.defaults), [each is None for each in args.kw_defaults]
     shape = len(args.posonlyargs), len(args.args), not args.vararg, not args.kwarg, optional
     reader.text.append(repr(shape))
-    all_but_defaults = "#" + _digest(reader)
-    reader.read([args.defaults, args.kw_defaults])
-    return "def", [all_but_defaults, *decorators]
+    return "def", decorators
 
 
 def _digest(reader: Reader) -> str:

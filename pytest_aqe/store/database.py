@@ -110,9 +110,9 @@ def replace_damaged(folder: Path) -> str:
             old.unlink()
     except OSError as error:
         raise Unusable(f"the store is damaged and cannot be moved ({_reason(error)})") from error
-    with closing(connect(folder)) as new, closing(sqlite3.connect(aside)) as old, transaction(new):
+    with closing(connect(folder)) as new, closing(sqlite3.connect(aside)) as bad, transaction(new):
         for table in schema.HISTORY_TABLES:
             with suppress(sqlite3.DatabaseError):
-                for row in old.execute(f"SELECT * FROM {table}"):
+                for row in bad.execute(f"SELECT * FROM {table}"):
                     new.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
     return f"the store was damaged and is kept as {aside.name}"

@@ -22,6 +22,8 @@ from pytest_aqe.store.cache import Cache
 from pytest_aqe.store.database import expand
 from pytest_aqe.store.versions import Versions, pack_ids, unpack_ids
 
+_NONE: list[str] = []  # shared, since nearly every test has two
+
 
 class Ledger:
     def __init__(self, db: sqlite3.Connection, environment: str, cache: Cache) -> None:
@@ -197,7 +199,7 @@ class Ledger:
 
 
 def _to_list(text: str) -> list[str]:
-    return json.loads(text) if text else []
+    return json.loads(text) if text else _NONE
 
 
 def _to_text(values: list[str]) -> str:
