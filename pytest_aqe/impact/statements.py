@@ -179,7 +179,7 @@ class Statements:
             self._statement(path, outline, owner, cause, "changed")
 
     def _heirs(self, path: str, class_name: str) -> tuple[set[str], list[str]]:
-        """The class and those derived from it: the files that have a name for one, and the names."""
+        """The files that have a name for the class or one derived from it, and the names."""
         files, names = {path}, [class_name]
         for name in names:
             files.update(p for p, each in self._graph.outlines.items() if _takes(each, name))
