@@ -93,7 +93,7 @@ class FollowUp:
                 is_news = has_failed and earlier.outcome not in FAILING
             else:
                 is_news = has_failed or nodeid in wanted
-            if is_news:
+            if is_news and not self._session.shouldfail:
                 results.held.pop(nodeid, None)
                 if results.results.pop(nodeid, None) is None:
                     self._session.testscollected += 1  # for the progress figure

@@ -129,7 +129,6 @@ class Run:
         self._measuring.collect([each.recording for each in deliveries if each.recording])
         settling = Settling(context, self._keeper, account, session)
         settling.store(self._plan, deliveries, results.results)
-        # Under xdist, --maxfail stops a worker even for a failure that we hold.
         if is_complete:
             settling.follow_up(self._plan)
         if not session.shouldfail:  # else the run is red anyway, and they stay owed

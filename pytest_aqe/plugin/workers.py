@@ -70,6 +70,9 @@ class Worker:
         sent = config.workerinput.get(_KEY)
         orders = Orders(*json.loads(sent)) if sent else Orders()
         self._crew = Crew(context, Invocation(context), orders)
+        if orders.selects:
+            # The controller counts the failures, since it alone knows which of them stand.
+            config.option.maxfail = 0
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:

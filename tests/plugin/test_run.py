@@ -56,6 +56,12 @@ def test_last_failed_intersects_with_selection(shop):
     assert shop.aqe().names == {"test_price", "test_small"}
 
 
+def test_stop_at_first_failure_leaves_the_rest_owed(shop):
+    shop.edit("shop.py", "total > 100", "total < 100")
+    assert len(shop.aqe("-x").failed) == 1
+    assert len(shop.aqe().failed) == 2
+
+
 def test_named_test_always_runs_and_others_are_not_forgotten(shop):
     assert shop.aqe("test_shipping.py::test_small").names == {"test_small"}
     assert shop.aqe().ran == []
