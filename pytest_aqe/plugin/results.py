@@ -1,5 +1,6 @@
 """Gathers each test's verdict from all of its reports."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Generator
 from copy import copy
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from pytest_aqe.evidence import FAILING, UNFINISHED
+from pytest_aqe.masking import Masker
 from pytest_aqe.plugin.context import Context
 
 _HELD: Any = "held"
@@ -100,4 +102,5 @@ class Results:
             if name and spot.lineno and not name.startswith("/") and file.is_file():
                 path, line = name, spot.lineno
         text = crash.message if crash else report.longreprtext[-_MAX_MESSAGE * 2 :]
-        return Failure(context.mask.message(text)[:_MAX_MESSAGE], path, line)
+        # The test or a conftest may have put more secrets into the environment.
+        return Failure(Masker(context.environment, os.environ).message(text)[:_MAX_MESSAGE], path, line)

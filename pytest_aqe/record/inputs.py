@@ -115,11 +115,11 @@ class InputWatch:
 
     def _on_variable(self, name: str) -> None:
         inputs = self._current().inputs
-        if (Kind.ENV, name) in inputs or (Kind.ENV, "*") in inputs:
+        if (Kind.ENV, name) in inputs or fingerprints.is_volatile(name):
             return
         caller = self._callers.find()
         # patch.dict copies the environment only to put it back.
-        if caller.is_rig or "unittest.mock" in caller.via or fingerprints.is_volatile(name):
+        if caller.is_rig or "unittest.mock" in caller.via:
             return
         if "urllib.request" in caller.via:  # which goes through all variables to find these
             inputs.update((Kind.ENV, each) for each in _PROXIES)

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from types import CodeType, FrameType
+from types import CodeType, FrameType, MemberDescriptorType
 from typing import Any
 
 from pytest_aqe.evidence import Arc
@@ -10,10 +10,11 @@ from pytest_aqe.record import audit
 from pytest_aqe.record.tracer import ArcTables, CannotTrace, Masks, Namer
 
 
-def _unpack_arc(packed: int) -> Arc:
-    """The tracer keeps two 20-bit line numbers and their signs in one integer."""
-    start, end = packed & 0xFFFFF, packed >> 20 & 0xFFFFF
-    return -start if packed >> 40 & 1 else start, -end if packed >> 41 & 1 else end
+def _unpack_arc(packed: int, width: int) -> Arc:
+    """The tracer keeps two line numbers in one integer, with their signs above them."""
+    signs, both = divmod(packed, 1 << 2 * width)
+    end, start = divmod(both, 1 << width)
+    return -start if signs & 1 else start, -end if signs & 2 else end
 
 
 class SetTrace:
@@ -29,7 +30,7 @@ class SetTrace:
         self._masks: dict[tuple[str, frozenset[int]], tuple[int, int]] = {}
         self._tracers: list[Any] = []
         self._main_thread = threading.get_ident()
-        self._displaced = False
+        self._displaced, self._width = False, 0
         self._watched: dict[int, bool] = {}
 
     def start(self) -> None:
@@ -41,11 +42,14 @@ class SetTrace:
 
     def _start_in_thread(self) -> Any:
         tracer = self._classes[0]()
+        # It reads its fields unchecked, so leave none unset, whichever ones this release has.
+        for name, field in vars(type(tracer)).items():
+            if type(field) is MemberDescriptorType:
+                setattr(tracer, name, None)
         tracer.data, tracer.trace_arcs = self._seen, self._arcs is not None
         tracer.should_trace, tracer.should_trace_cache = self._decide, self._decisions
         tracer.file_tracers, tracer.warn = {}, lambda *args, **kwargs: None
         tracer.lock_data = tracer.unlock_data = tuple  # any cheap call will do under the GIL
-        tracer.should_start_context = None
         self._tracers.append(tracer)
         return tracer.start()
 
@@ -90,7 +94,10 @@ class SetTrace:
     def _to_masks(self, path: str, seen: frozenset[int]) -> tuple[int, int]:
         if not self._arcs:
             return sum(1 << line for line in seen if line > 0), 0
-        arcs = list(map(_unpack_arc, seen))
+        # The width depends on the release. The first arcs, the self-check's, end with a return,
+        # whose sign is the highest bit.
+        self._width = self._width or (max(seen).bit_length() - 2) // 2
+        arcs = [_unpack_arc(each, self._width) for each in seen]
         return sum({1 << line for arc in arcs for line in arc if line > 0}), self._arcs.mask(
             path, arcs
         )
