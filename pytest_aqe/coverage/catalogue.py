@@ -15,7 +15,7 @@ from pytest_aqe.source.outline import Outline
 
 
 class Catalogue:
-    def __init__(self, world: World, environment: str, roots: list[str]) -> None:
+    def __init__(self, world: World, environment: str, roots: list[str], table: object) -> None:
         self._world, self._cache, self._roots = world, world.cache, roots
         self._key = environment
         files = (*config.FILES, world.environment.get("COVERAGE_RCFILE", ""))
@@ -23,7 +23,7 @@ class Catalogue:
             name for name in world.packages.installed.folders if name.startswith("coverage-")
         ]
         settings = fingerprints.of_text(
-            repr(([world.digest(each) for each in files if each], versions, roots))
+            repr(([world.digest(each) for each in files if each], table, versions, roots))
         )
         stored = self._cache.get("catalogue", environment)
         if not stored or stored["settings"] != settings:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-FILES = (".coveragerc", ".coveragerc.toml", "setup.cfg", "tox.ini", "pyproject.toml")
+# Beside these it reads its table in pyproject.toml.
+FILES = (".coveragerc", ".coveragerc.toml", "setup.cfg", "tox.ini")
 
 
 def wants_branches(root: Path, tools: Mapping[str, Any], named: Iterable[str | None]) -> bool:
@@ -12,7 +13,7 @@ def wants_branches(root: Path, tools: Mapping[str, Any], named: Iterable[str | N
     run = tools.get("coverage", {}).get("run", {})
     if isinstance(run, dict) and run.get("branch"):
         return True
-    for name in filter(None, (*named, *FILES[:-1])):
+    for name in filter(None, (*named, *FILES)):
         try:
             lines = (root / name).read_text(encoding="utf-8", errors="replace").lower().splitlines()
         except OSError:

@@ -31,6 +31,7 @@ class Context:
         mask: Masker,
         import_folders: list[str],
         branches: bool,
+        coverage_table: object,
     ) -> None:
         self.config, self.settings, self.places, self.installed = (
             config,
@@ -41,6 +42,7 @@ class Context:
         self.folder, self.mask, self.branches = folder, mask, branches
         self.environment, self.import_folders = environment, import_folders
         """As they were before any of the project's code ran."""
+        self.coverage_table = coverage_table
         self.recorder: Recorder | None = None
         self.cannot_record = ""
         self.is_run_as_module = getattr(sys.modules["__main__"], "__package__", "") == "pytest"

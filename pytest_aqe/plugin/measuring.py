@@ -43,7 +43,9 @@ class Measuring:
             context.config.add_cleanup(partial(self._aside.unlink, missing_ok=True))
         if not context.cannot_record:
             roots = sorted({".", *context.import_folders})
-            self._catalogue = Catalogue(self._plan.world, self._environment, roots)
+            self._catalogue = Catalogue(
+                self._plan.world, self._environment, roots, context.coverage_table
+            )
             context.config.add_cleanup(self._catalogue.close)
             if not self._catalogue.is_current():
                 self._catalogue.begin()

@@ -11,6 +11,7 @@ import pytest
 
 from pytest_aqe.evidence import Effect, Input, Kind, Sharer, Write, Writes
 from pytest_aqe.impact.sharing import SOMEONE
+from pytest_aqe.places import CACHES
 from pytest_aqe.plugin import items as reading
 from pytest_aqe.plugin.context import TEST_ID, Context
 from pytest_aqe.plugin.invocation import Invocation
@@ -72,6 +73,8 @@ class Recordist:
         if isinstance(collector, pytest.Session) or self._selection.is_skipped(collector):
             return (yield)
         path, is_folder = collector.path, isinstance(collector, pytest.Directory)
+        if is_folder and self._is_cache(path):
+            return (yield)
         trace, was_whole = self._paths[path], path not in self._broken
         if is_folder:
             self._recorder.inputs.note_folder(str(path), trace)
@@ -84,8 +87,13 @@ class Recordist:
         if was_whole and not report.failed:
             self._broken.discard(path)
         if is_folder:
-            self._folders[path] = list(dict.fromkeys(each.path for each in report.result))
+            found = dict.fromkeys(each.path for each in report.result)
+            self._folders[path] = [each for each in found if not self._is_cache(each)]
         return report
+
+    def _is_cache(self, path: Path) -> bool:
+        """pytest walks into these, and our own, where norecursedirs does not keep it out."""
+        return path.is_relative_to(self._context.folder) or not CACHES.isdisjoint(path.parts)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:

@@ -103,4 +103,6 @@ class Results:
                 path, line = name, spot.lineno
         text = crash.message if crash else report.longreprtext[-_MAX_MESSAGE * 2 :]
         # The test or a conftest may have put more secrets into the environment.
-        return Failure(Masker(context.environment, os.environ).message(text)[:_MAX_MESSAGE], path, line)
+        return Failure(
+            Masker(context.environment, os.environ).message(text)[:_MAX_MESSAGE], path, line
+        )

@@ -53,6 +53,7 @@ def start(config: pytest.Config) -> None:
         Masker(os.environ),
         places.import_folders(),
         bool(getattr(options, "cov_branch", False)) or wants_branches(root, tools, named),
+        tools.get("coverage"),
     )
     try:
         _record(context)

@@ -29,6 +29,14 @@ def test_files_with_nothing_owed_are_not_imported(project):
     assert "imported test_a" not in output
 
 
+def test_own_state_folder_does_not_make_pytest_collect(project):
+    ini = "[pytest]\nnorecursedirs = docs\n"
+    project.write({"pytest.ini": ini, "conftest.py": "", "a/conftest.py": "print('loaded')"})
+    project.write({"a/test_a.py": "def test_it(): assert True"})
+    project.aqe()
+    assert "loaded" not in project.aqe("-s").output
+
+
 def test_exit_5_only_when_there_are_no_tests(shop):
     assert shop.aqe("-k", "price").code == 0
     assert shop.aqe("-k", "price").code == 0
