@@ -33,7 +33,7 @@ class Crew:
     def __init__(self, context: Context, invocation: Invocation, orders: Orders) -> None:
         self._context = context
         self.selection = Selection(context, invocation, orders)
-        self._recordist = None
+        self._recordist: Recordist | None = None
         plugins = context.config.pluginmanager
         plugins.register(self, "aqe-crew")
         plugins.register(self.selection, "aqe-selection")
@@ -58,6 +58,9 @@ class Crew:
         if self._recordist:
             with self._context.guard("nothing was recorded"):
                 recording = self._recordist.finish()
+            # With it go its traces, which pytest's last garbage collections would walk.
+            self._context.config.pluginmanager.unregister(self._recordist)
+            self._recordist = None
         return [Delivery(self.selection.selected, recording, self._context.notices)]
 
 

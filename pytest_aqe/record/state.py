@@ -140,10 +140,9 @@ class StateWatch:
         self.watched.add(names)
 
     def close(self) -> None:
-        for key in list(self._cells):
-            self.forget(key)
-        self._spaces.clear()
-        self._spaces_by_name.clear()
+        for each in (self._cells, self._cells_by_name, self._spaces, self._spaces_by_name):
+            each.clear()
+        self.heap.nodes.clear()
 
     def watch_module(self, module: ModuleType, path: str) -> None:
         name = str(vars(module).get("__name__"))
