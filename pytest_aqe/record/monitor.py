@@ -16,6 +16,8 @@ _TOOL_IDS = (4, 3)
 
 
 class Monitor:
+    sees_our_code = False
+
     def __init__(self, name: Namer, arcs: ArcTables | None) -> None:
         self._name, self._arcs = name, arcs
         # By address, since hashing code is slow and equal code can come from different files.

@@ -22,6 +22,7 @@ from pytest_aqe.record.trace import Trace
 from pytest_aqe.record.tracer import ArcTables, start_tracer
 
 DISPLACED = (Kind.UNSEEN, "code that ran while another tracer had taken over")
+_WORK = "pytest_aqe.work"
 _DEFAULTS = ("__defaults__", "__kwdefaults__")
 
 
@@ -69,6 +70,7 @@ class Recorder:
         self.imports.start()
         self.outside.start()
         self._patches.listen({"exec": self._on_exec, "object.__getattr__": self._on_inspection})
+        self._patches.listen({_WORK: self._on_work})
         self._watches_state = loaders is not None
         if loaders is not None:
             self.imports.wrap_loaders(loaders, self._importing)
@@ -101,7 +103,11 @@ class Recorder:
     def _guarded(self, work: Any, argument: object) -> None:
         was_at_work, self._is_at_work = self._is_at_work, True
         try:
-            work(argument)
+            if self._tracer.sees_our_code and self.is_running:
+                # Python runs audit hooks untraced, which halves the cost of this work.
+                sys.audit(_WORK, self, work, argument)
+            else:
+                work(argument)
         except RecursionError:
             self.current().inputs.add((Kind.UNSEEN, "code that ran at the recursion limit"))
         except Exception as error:
@@ -110,6 +116,10 @@ class Recorder:
             self.fault = f"{type(error).__name__}: {error}"
         finally:
             self._is_at_work = was_at_work
+
+    def _on_work(self, args: tuple[Any, ...]) -> None:
+        if args[0] is self:
+            args[1](args[2])
 
     def _flush(self, more: tuple[Mentions, ...]) -> None:
         trace = self.current()

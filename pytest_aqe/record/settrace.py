@@ -18,6 +18,8 @@ def _unpack_arc(packed: int, width: int) -> Arc:
 
 
 class SetTrace:
+    sees_our_code = True
+
     def __init__(self, name: Namer, arcs: ArcTables | None) -> None:
         try:
             from coverage.tracer import CFileDisposition, CTracer

@@ -35,6 +35,9 @@ class ArcTables:
 
 
 class Tracer(Protocol):
+    sees_our_code: bool
+    """Whether it slows down code that it does not record."""
+
     def start(self) -> None: ...
 
     def stop(self) -> None: ...
