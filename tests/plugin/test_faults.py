@@ -31,7 +31,10 @@ def gate(shop, tmp_path_factory):
 
 
 def start_and_wait(project, gate):
-    process = project.start("--aqe")
+    # A shell starts background jobs with Ctrl-C ignored, which the run would inherit.
+    process = project.start(
+        "--aqe", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     while not gate.with_suffix(".reached").exists():
         assert process.poll() is None, process.communicate()[0]
         time.sleep(0.01)

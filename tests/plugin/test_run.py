@@ -1,5 +1,6 @@
 """What a user sees of a run."""
 
+import shutil
 import subprocess
 import sys
 
@@ -115,6 +116,11 @@ def test_option_that_can_change_a_verdict_owes_everything(shop):
 
 
 def test_likeliest_failure_runs_first(shop):
+    # Equal durations, long enough for noise not to decide.
+    sleepy = "import pytest, time\n@pytest.fixture(autouse=True)\ndef wait(): time.sleep(0.2)"
+    shop.write({"conftest.py": sleepy})
+    shutil.rmtree(shop.root / ".aqe")
+    shop.aqe()
     shop.edit("shop.py", "return 0", "return 1")
     shop.aqe()
     shop.edit("shop.py", "count * 3", "3 * count")
