@@ -5,7 +5,7 @@ import inspect
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import click
 from click.shell_completion import get_completion_class
@@ -20,22 +20,14 @@ _BY_COMMAND = {each.command: each for each in OPERATIONS}
 def _parameter(parameter: inspect.Parameter) -> tuple[click.Parameter, str]:
     kind, text = get_args(parameter.annotation)
     is_many = get_origin(kind) is Sequence
-    if is_many or type(None) in get_args(kind):
-        kind = get_args(kind)[0]
-    if get_origin(kind) is Literal:
-        kind = click.Choice(get_args(kind))
-    elif kind is Path:
-        kind = click.Path(path_type=Path)
+    kind = get_args(kind)[0] if is_many else kind
     if parameter.kind is not parameter.KEYWORD_ONLY:
         is_required = parameter.default is parameter.empty
         argument = click.Argument(
             [parameter.name], is_required, type=kind, nargs=-1 if is_many else 1
         )
         return argument, f"{parameter.name.upper()}: {text}"
-    names = [
-        "--" + parameter.name.replace("_", "-"),
-        *(["-o"] if parameter.name == "output" else []),
-    ]
+    names = ["--" + parameter.name.replace("_", "-")]
     option = click.Option(names, type=kind, default=parameter.default, help=text, show_default=True)
     return option, ""
 
