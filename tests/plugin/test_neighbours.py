@@ -162,6 +162,30 @@ def test_django(project):
     assert len(project.aqe().failed) == 2
 
 
+def test_django_tests_that_flush_the_database_stay_last(project):
+    project.plugins.append("django")
+    case = """
+        import app, django.test, time
+        class Case(django.test.{}):
+            def test_it(self):
+                time.sleep({})
+                assert app.one()
+    """
+    project.write(
+        {
+            "pytest.ini": "[pytest]\nDJANGO_SETTINGS_MODULE = settings",
+            "settings.py": 'DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3"}}',
+            "app.py": "def one():\n    return 1\n",
+            # The slower test would otherwise run second.
+            "test_a.py": case.format("TestCase", 0.5),
+            "test_b.py": case.format("TransactionTestCase", 0),
+        }
+    )
+    assert project.aqe().code == 0
+    project.edit("app.py", "1", "2")
+    assert project.aqe().ran == ["test_a.py::Case::test_it", "test_b.py::Case::test_it"]
+
+
 def test_hypothesis(project):
     project.plugins.append("hypothesispytest")
     project.write(
