@@ -64,6 +64,7 @@ def follow_forks(recorder: Recorder, fresh: bool) -> None:
 class ChildRecord:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._pid = recorder, os.getpid()
+        self._is_writing = self._is_terminated = False
 
     def begin(self) -> None:
         folder = self._recorder.outside.folder
@@ -84,15 +85,25 @@ class ChildRecord:
             with suppress(ValueError):  # not the main thread
                 signal.signal(signal.SIGTERM, self._on_terminate)
 
-    def _on_terminate(self, number: int, _frame: object) -> None:
+    def _on_terminate(self, _number: int, _frame: object) -> None:
+        self._is_terminated = True
         self._end()
-        signal.signal(number, signal.SIG_DFL)
-        os.kill(self._pid, number)
 
     def _end(self) -> None:
-        recorder = self._recorder
-        if os.getpid() != self._pid or not recorder.is_running:
+        if self._is_writing:  # a signal has interrupted us, and is obeyed once we are done
             return
+        self._is_writing = True
+        try:
+            if os.getpid() == self._pid and self._recorder.is_running:
+                self._write()
+        finally:
+            self._is_writing = False
+            if self._is_terminated:
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    def _write(self) -> None:
+        recorder = self._recorder
         trace = recorder.current()
         recorder.stop()
         recorder.outside.merge(trace, trace, recorder.arcs)

@@ -242,6 +242,8 @@ class Recorder:
                     user.inputs.add((Kind.USES, path))
 
     def stop(self) -> None:
+        if self._flushing:  # what that flush has taken from the tracer is not in any trace yet
+            self.fault = "a signal or another thread stopped the recorder at work"
         self.flush()
         self.is_running = False
         self._patches.undo()

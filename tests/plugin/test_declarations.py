@@ -97,6 +97,34 @@ def test_child_that_leaves_no_record_is_unseen(project):
     assert project.aqe().names == {"test_bare"}
 
 
+def test_a_child_that_is_terminated_while_it_writes_its_record_loses_nothing(project):
+    project.write(
+        {
+            "work.py": "def double(n):\n    return 2 * n\n",
+            "child.py": """
+                import os, signal, work
+                from pytest_aqe.record.trace import Trace
+                assert work.double(1) == 2
+                add = Trace.add_lines
+                def interrupted(*args):
+                    Trace.add_lines = add
+                    signal.raise_signal(signal.SIGTERM)
+                    add(*args)
+                Trace.add_lines = interrupted
+            """,
+            "test_a.py": """
+                import signal, subprocess, sys
+                def test_child():
+                    assert subprocess.call([sys.executable, "child.py"]) == -signal.SIGTERM
+            """,
+        }
+    )
+    assert project.aqe().code == 0
+    assert project.aqe().ran == []
+    project.edit("work.py", "2 * n", "3 * n")
+    assert project.aqe().failed == {"test_a.py::test_child"}
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_pool_workers_are_followed(project, method):
     project.write(
