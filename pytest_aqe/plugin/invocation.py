@@ -101,7 +101,7 @@ class Invocation:
             "working directory": context.name(config.invocation_params.dir),
             "import path": context.import_folders,
             "choice of branch coverage": context.branches,
-            "table of declared inputs": context.settings.inputs,
+            "table of declared inputs": (context.settings.inputs, context.settings.ignore_inputs),
         }
         return {name: self._hash(value) for name, value in found.items()}
 

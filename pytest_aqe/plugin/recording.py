@@ -1,5 +1,6 @@
 """Tells the recorder what pytest is at work on, in a process that collects and runs tests."""
 
+import time
 from collections import defaultdict
 from collections.abc import Generator
 from pathlib import Path
@@ -20,6 +21,8 @@ from pytest_aqe.record.recorder import Recorder
 from pytest_aqe.record.recording import Packer, PathRecord, Recording, TestRecord
 from pytest_aqe.record.state import Mentions
 from pytest_aqe.record.trace import Trace
+
+_WORTH_A_SWEEP = 0.02
 
 
 class _Fixture:
@@ -44,8 +47,8 @@ class _Fixture:
 
 
 class _Test:
-    def __init__(self, item: pytest.Item) -> None:
-        self.item, self.trace = item, Trace(is_test=True)
+    def __init__(self, item: pytest.Item, is_last: bool) -> None:
+        self.item, self.is_last, self.trace = item, is_last, Trace(is_test=True)
         self.fixtures: list[_Fixture] = []
         self.inputs: list[int] = []
         self.raised_through: set[str] = set()
@@ -56,7 +59,7 @@ class Recordist:
         self, context: Context, recorder: Recorder, invocation: Invocation, selection: Selection
     ) -> None:
         self._context, self._recorder, self._selection = context, recorder, selection
-        self._invocation = invocation
+        self._invocation, self._clock = invocation, time.perf_counter
         self._packer = Packer(recorder)
         self._paths: dict[Path, Trace] = defaultdict(Trace)
         self._folders: dict[Path, list[Path]] = {}
@@ -96,8 +99,10 @@ class Recordist:
         return path.is_relative_to(self._context.folder) or not CACHES.isdisjoint(path.parts)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        test = self._current = _Test(item)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None, object, object]:
+        test = self._current = _Test(item, nextitem is None)
         self._recorder.enter(test.trace)
         try:
             result = yield
@@ -128,6 +133,9 @@ class Recordist:
                 self._note_fixtures(self._current)
             recorder.flush(_mentions(self._current.fixtures if self._current else []))
             recorder.state.forget(key)
+            if fixture.is_session and self._current and self._current.is_last:
+                # Else the last test gets the blame for all that the session's end changes.
+                recorder.last_sweep(self._current.trace)
             recorder.enter(fixture.teardown)
 
         def end_teardown() -> None:
@@ -138,11 +146,18 @@ class Recordist:
         fixturedef.addfinalizer(end_teardown)
         self._live[name].append(fixture)
         self._work.append(fixture)
+        code = getattr(fixturedef.func, "__code__", None)
+        is_rig = fixture.is_session and code and self._context.places.is_installed(code.co_filename)
+        if is_rig:
+            recorder.sweep_before_rig()
+        began = self._clock()
         recorder.enter(fixture.setup)
         try:
             value = yield
         finally:
             recorder.leave(fixture.setup)
+            if is_rig and self._clock() - began > _WORTH_A_SWEEP:
+                recorder.sweep_after_rig()
             fixture.uses = self._live_fixtures(request.fixturenames)
             fixturedef.addfinalizer(begin_teardown)
         recorder.watch_fixture(key, value)
@@ -197,7 +212,7 @@ class Recordist:
     def finish(self) -> Recording | None:
         """None if what was recorded cannot be trusted."""
         recorder, packer, context = self._recorder, self._packer, self._context
-        recorder.sweep()
+        recorder.last_sweep()
         recorder.finish()
         context.stop_following_children()
         if recorder.fault:

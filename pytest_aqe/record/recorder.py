@@ -47,6 +47,7 @@ class Recorder:
         """Set if something of ours went wrong, after which nothing recorded can be trusted."""
         self._stack = [self.session]
         self._unswept: list[Trace] = []
+        self._is_swept = False
         self.unattributed: list[tuple[Trace, str, Write]] = []
         """Changes made by this test or one of the next few, through no name that we know."""
         self._codes = CodeIndex(self.state.watched)
@@ -147,12 +148,25 @@ class Recorder:
             self._unswept.append(trace)
             self._sweep(False)
 
-    def sweep(self) -> None:
+    def last_sweep(self, under_way: Trace | None = None) -> None:
+        """No test follows, so none can see what changes from here on."""
+        if under_way:
+            self._unswept.append(under_way)
         self._guarded(self._sweep, True)
+        self._is_swept = True
+
+    def sweep_before_rig(self) -> None:
+        if self._unswept:
+            self._guarded(self._sweep, True)
+
+    def sweep_after_rig(self) -> None:
+        """What a plugin's session fixture changes under no name of the project's is part of the
+        rig. Left alone, it would be put down to whichever test happened to come first."""
+        self._guarded(self.state.look_again, Changes())
 
     def _sweep(self, at_any_cost: bool) -> None:
         changes = Changes()
-        if self.state.sweep(changes, at_any_cost):
+        if not self._is_swept and self.state.sweep(changes, at_any_cost):
             writes = changes.settle(self.state.heap)
             if len(self._unswept) == 1:
                 self._unswept[0].writes = writes | self._unswept[0].writes

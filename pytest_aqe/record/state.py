@@ -259,6 +259,9 @@ class StateWatch:
         self._next_sweep = end + (end - start) / _SWEEP_SHARE
         return True
 
+    def look_again(self, into: Changes) -> None:
+        self._check((), list(self._cells.values()), (), into)
+
     def _check(
         self,
         spaces: Iterable[Namespace],
