@@ -19,6 +19,17 @@ def unpack(mask: int) -> list[int]:
     return [number for number, bit in enumerate(bin(mask)[:1:-1]) if bit == "1"]
 
 
+def ranges(numbers: Iterable[int], among: int) -> list[tuple[int, int]]:
+    """The first and last of each run of the numbers that no other member of `among` breaks."""
+    found: list[tuple[int, int]] = []
+    for number in numbers:
+        if found and not among & span(found[-1][1], number) & ~pack((found[-1][1], number)):
+            found[-1] = found[-1][0], number
+        else:
+            found.append((number, number))
+    return found
+
+
 class Mover:
     """Renumbers sets by (old, new) pairs, with one shift for all that move equally far."""
 

@@ -4,10 +4,10 @@ A plugin is a module named under the `pytest_aqe` entry point group, whose funct
 with `hookimpl`. An implementation may take fewer arguments than its specification.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import pluggy
 
@@ -17,7 +17,30 @@ hookspec = pluggy.HookspecMarker("pytest_aqe")
 hookimpl = pluggy.HookimplMarker("pytest_aqe")
 
 
+class Results(Protocol):
+    """What a format is written from."""
+
+    root: Path
+    report: Mapping[str, Any]
+
+    @property
+    def files(self) -> Any:
+        """The coverage of each file, by its name. Raises AqeError if it is not measured."""
+
+
+class Format(NamedTuple):
+    name: str
+    write: Callable[[Results, Path], None]
+    usual_path: str = ""
+    """For what cannot go to standard output."""
+
+
 class Specs:
+    @hookspec
+    def aqe_formats(self) -> Iterable[Format]:
+        """Return formats for `aqe report`."""
+        raise NotImplementedError
+
     @hookspec
     def aqe_findings(self, report: Mapping[str, Any]) -> Iterable[Finding]:
         """Return findings about a finished run, given the content of its report.json."""

@@ -5,7 +5,8 @@ import inspect
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 from click.shell_completion import get_completion_class
@@ -15,21 +16,31 @@ from pytest_aqe.errors import AqeError
 from pytest_aqe.operations.registry import OPERATIONS, Operation
 
 _BY_COMMAND = {each.command: each for each in OPERATIONS}
+_SHORT = {"output": ["-o"], "yes": ["-y"]}
 
 
 def _parameter(parameter: inspect.Parameter) -> tuple[click.Parameter, str]:
     kind, text = get_args(parameter.annotation)
     is_many = get_origin(kind) is Sequence
-    kind = get_args(kind)[0] if is_many else kind
+    if get_origin(kind) in (Sequence, UnionType, Union):
+        kind = get_args(kind)[0]
+    if get_origin(kind) is Literal:
+        kind = click.Choice(get_args(kind), case_sensitive=False)
+    elif kind is Path:
+        kind = click.Path(path_type=Path)
+    is_required = parameter.default is parameter.empty
     if parameter.kind is not parameter.KEYWORD_ONLY:
-        is_required = parameter.default is parameter.empty
         argument = click.Argument(
             [parameter.name], is_required, type=kind, nargs=-1 if is_many else 1
         )
         return argument, f"{parameter.name.upper()}: {text}"
-    names = ["--" + parameter.name.replace("_", "-")]
-    option = click.Option(names, type=kind, default=parameter.default, help=text, show_default=True)
-    return option, ""
+    names = ["--" + parameter.name.replace("_", "-"), *_SHORT.get(parameter.name, ())]
+    if kind is bool:
+        return click.Option(names, is_flag=True, help=text), ""
+    default = {"required": True} if is_required else {"default": parameter.default}
+    return click.Option(
+        names, type=kind, multiple=is_many, help=text, show_default=True, **default
+    ), ""
 
 
 def _common_options() -> list[click.Parameter]:
@@ -58,9 +69,10 @@ def _command(operation: Operation) -> click.Command:
         except Exception as error:
             _fail(error, as_json)
         else:
-            click.echo(
+            shown = (
                 json.dumps(dataclasses.asdict(result), default=str) if as_json else result.text()
             )
+            click.echo(shown.encode(errors="backslashreplace"), nl=not shown.endswith("\n"))
             context.exit(int(result.is_bad()))
 
     settings: dict[str, Any] = {

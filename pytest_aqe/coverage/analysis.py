@@ -1,13 +1,15 @@
 """Asks coverage.py which files count and what could run in each. It takes 70 ms to import."""
 
+import filecmp
 import os
 from bisect import bisect
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from coverage import Coverage
 from coverage.exceptions import NoSource, NotPython
-from coverage.files import GlobMatcher, find_python_files, prep_patterns
+from coverage.files import GlobMatcher, PathAliases, find_python_files, prep_patterns
 from coverage.python import PythonFileReporter
 
 from pytest_aqe import bits
@@ -16,6 +18,7 @@ from pytest_aqe.places import Places
 
 _TEST_FOLDERS = frozenset(("test", "tests", "testing"))
 _TOOLING = frozenset(("setup.py", "noxfile.py", "manage.py"))
+_SOURCE_FOLDERS = ("src", ".", "lib")
 
 
 class Analysis:
@@ -45,6 +48,11 @@ class Analysis:
         if self._is_set:
             self._include[0] = None  # as coverage.py does
         self._defaults = [each for each in search if Path(each).is_relative_to(self._root)]
+        self._defaults += (each for each in places.local_packages if self._checked_out(each))
+        self._aliases = PathAliases(relative=False)
+        for home, *patterns in dict(self._option("paths")).values():
+            for pattern in patterns:
+                self._aliases.add(pattern, home)
         includes = (*self._option("run:include"), *self._option("report:include"))
         self._named_tests = GlobMatcher(prep_patterns(each for each in includes if "test" in each))
 
@@ -72,14 +80,34 @@ class Analysis:
     def _sources_of(self, path: str) -> list[str]:
         return [each for each in self._sources if Path(path).is_relative_to(each)]
 
-    def is_measured(self, name: str) -> bool:
+    def _checked_out(self, path: str) -> Path | None:
+        """The project's own file or folder, for one that was installed from it."""
+        for package in self._places.local_packages:
+            if Path(path).is_relative_to(package):
+                inside = Path(path).relative_to(Path(package).parent)
+                found = (self._root / folder / inside for folder in _SOURCE_FOLDERS)
+                return next((each for each in found if each.exists()), None)
+        return None
+
+    def home(self, name: str) -> str:
+        """The name under which a file is reported: another, if it is a copy of that one."""
         path = os.path.abspath(self._root / name)
+        mapped = os.path.abspath(self._aliases.map(path))
+        other = Path(mapped) if mapped != path else self._checked_out(path)
+        with suppress(OSError):
+            if other and filecmp.cmp(path, other, shallow=False):
+                return self._places.name(str(other)) or name
+        return name
+
+    def is_measured(self, name: str) -> bool:
+        paths = {os.path.abspath(self._root / each) for each in (name, self.home(name))}
+        is_omitted = any(each.match(path) for each in self._omit if each for path in paths)
+        return name.endswith(".py") and not is_omitted and any(map(self._is_included, paths))
+
+    def _is_included(self, path: str) -> bool:
         if not (self._sources_of(path) if self._is_set else Path(path).is_relative_to(self._root)):
             return False
-        is_included = all(each.match(path) for each in self._include if each)
-        return (
-            path.endswith(".py") and is_included and not any(e.match(path) for e in self._omit if e)
-        )
+        return all(each.match(path) for each in self._include if each)
 
     def shape(self, name: str) -> Shape | None:
         """None for a file that the settings leave out."""

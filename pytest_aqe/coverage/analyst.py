@@ -42,7 +42,8 @@ class _Work:
             digest = fingerprints.of_bytes(source)
             if self._analysis and name not in self._seen and self._known_files.get(name) != digest:
                 self._seen.add(name)
-                self.answer["shapes"][name] = digest, self._analysis.shape(name)
+                shape, home = self._analysis.shape(name), self._analysis.home(name)
+                self.answer["shapes"][name] = digest, shape, home
             if is_loaded and digest not in self._known_outlines:
                 self._known_outlines.add(digest)
                 if outline := outline_of(source):

@@ -31,7 +31,8 @@ class Catalogue:
         self.settings = settings
         self._stored: dict[str, Any] = stored
         self.files: dict[str, list[Any]] = stored["files"]
-        """For each file: its digest, whether it counts, and whether it does so even as a test."""
+        """For each file: its digest, whether it counts, whether it does so even as a test, and the
+        name under which it is reported."""
         self._analyst: processes.Helper | None = None
 
     @property
@@ -47,9 +48,15 @@ class Catalogue:
         world, folders = self._world, self._stored["folders"]
         return (
             bool(folders)
-            and all(world.digest(name) == digest for name, (digest, *_) in self.files.items())
+            and not self._changed()
             and all(world.importable(folder) == names for folder, names in folders.items())
         )
+
+    def _changed(self) -> list[str]:
+        digest = self._world.digest
+        return [
+            n for n, (own, *_, home) in self.files.items() if {digest(n), digest(home)} != {own}
+        ]
 
     def shape(self, name: str) -> Shape:
         return Shape(*self._cache.get("shape", f"{self._key}\0{name}"))
@@ -60,6 +67,9 @@ class Catalogue:
         self._analyst = processes.Helper(
             "pytest_aqe.coverage.analyst", world.root, world.environment
         )
+        changed = self._changed()
+        for name in changed:
+            self.files[name][0] = ""
         request = {
             "local_packages": world.packages.installed.local_packages,
             "roots": self._roots,
@@ -67,7 +77,6 @@ class Catalogue:
             "outlines": list(self._cache.outline_digests()),
         }
         self._analyst.send(json.dumps(request))
-        changed = [name for name, each in self.files.items() if world.digest(name) != each[0]]
         self._analyst.send(json.dumps(changed))
 
     def prepare(self, names: Iterable[str]) -> None:
@@ -100,8 +109,9 @@ class Catalogue:
 
     def _take(self, shapes: Mapping[str, Any], found: list[str]) -> None:
         world = self._world
-        for name, (digest, shape) in shapes.items():
-            self.files[name] = [digest, shape is not None, bool(shape and Shape(*shape).is_named)]
+        for name, (digest, shape, home) in shapes.items():
+            is_named = bool(shape and Shape(*shape).is_named)
+            self.files[name] = [digest, shape is not None, is_named, home]
             if shape:
                 self._cache.put("shape", f"{self._key}\0{name}", shape)
         for name in [name for name in self.files if world.digest(name) == fingerprints.ABSENT]:

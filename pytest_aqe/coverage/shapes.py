@@ -19,6 +19,11 @@ class Shape(NamedTuple):
     is_named: bool
     """If it is a test file, the settings ask for it all the same."""
 
+    @property
+    def continued(self) -> int:
+        """The lines that go on with the statement above them."""
+        return sum(bits.span(first + 1, last) for first, last in self.long_statements)
+
     def covered(self, lines: int) -> int:
         for first, last in self.long_statements if lines else ():
             if lines & bits.span(first, last):

@@ -4,19 +4,30 @@ An operation is a function. Its first parameter is a Project. Its other position
 arguments, and its keyword-only ones are options, each annotated with its help text.
 """
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from pytest_aqe.errors import AqeError
+from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.store import database
 
 _ROOT_FILES = (
     "pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini",
     "setup.cfg", "setup.py",
 )  # fmt: skip
+
+
+Base = Annotated[str | None, "The branch or commit that the change is meant for, such as main."]
+
+
+def at_least(lowest: float, **options: float) -> None:
+    for name, value in options.items():
+        if not value >= lowest:
+            raise BadInput(f"--{name.replace('_', '-')} must be at least {lowest}, but is {value}")
 
 
 class Result:
@@ -46,6 +57,10 @@ class Project:
         folders = (start, *start.parents)
         root = next((f for f in folders if any((f / each).exists() for each in marks)), start)
         return cls(root, start / state if state else root / ".aqe", start)
+
+    def name(self, given: str | Path) -> str:
+        """A path that the user gave, as the store names it."""
+        return Path(os.path.relpath(self.start / given, self.root)).as_posix()
 
     @contextmanager
     def store(self) -> Iterator[sqlite3.Connection]:

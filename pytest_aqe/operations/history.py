@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pytest_aqe.errors import BadInput
-from pytest_aqe.operations.base import Project, Result
+from pytest_aqe.operations.base import Project, Result, at_least
 from pytest_aqe.reports.terminal import count, duration, printable
 from pytest_aqe.settings import matches
 from pytest_aqe.store import database, runs
@@ -74,8 +74,7 @@ def history(
     project: Project, *, last: Annotated[int, "How many of the latest runs to list."] = 10
 ) -> History:
     """Show the time that selection has saved, beside the share of failures that it missed."""
-    if last < 0:
-        raise BadInput(f"--last must not be negative, but is {last}")
+    at_least(0, last=last)
     with project.store() as db:
         found, doubts = runs.summaries(db), runs.doubted(db)
     audits = [run for run in found if "would_skip" in run]

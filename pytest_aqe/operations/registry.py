@@ -28,4 +28,7 @@ OPERATIONS = (
         "history:clear_misses",
         "Let tests that selection once missed be skipped again.",
     ),
+    Operation("coverage", "coverage:coverage", "Show the suite's coverage, and a change's."),
+    Operation("coverage gaps", "gaps:gaps", "Rank untested code, or find the tests of a line."),
+    Operation("report", "report:report", "Write the last run's results in another format."),
 )

@@ -101,8 +101,7 @@ def why(
     report = _ask_pytest(project, pytest_args)
     everything = _tests(report)
     given = path_of(nodeid)
-    from_root = os.path.relpath(project.start / given, project.root).replace(os.sep, "/")
-    wanted = (nodeid, from_root + nodeid[len(given) :])
+    wanted = (nodeid, project.name(given) + nodeid[len(given) :])
     if not (tests := [each for each in everything if matches(each.id, wanted)]):
         near = get_close_matches(nodeid, [each.id for each in everything], n=1)
         hint = f": did you mean {near[0]}?" if near else ""

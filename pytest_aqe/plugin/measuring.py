@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_aqe.coverage import carry, lcov
 from pytest_aqe.coverage.catalogue import Catalogue
-from pytest_aqe.coverage.suite import FileCoverage, suite_coverage, totals
+from pytest_aqe.coverage.suite import store_files, suite_coverage, totals
 from pytest_aqe.errors import AqeError
 from pytest_aqe.evidence import SLICES, UNKNOWN
 from pytest_aqe.impact.commit import Commit
@@ -94,21 +94,10 @@ class Measuring:
             return
         measured = set().union(*map(carry.measured_slices, commits))
         counted = measured | carry.carried_slices(commit, fresh, commit.layout.listings)
-        earlier = {
-            name: FileCoverage(*each)
-            for name, each in (cache.get("coverage", self._environment) or {}).items()
-        }
         files = suite_coverage(
-            commit.ledger,
-            self._catalogue,
-            commit.snapshot,
-            commit.layout.files,
-            counted,
-            measured,
-            earlier,
+            commit.ledger, self._catalogue, commit.snapshot, commit.layout.files, counted, measured
         )
-        if files != earlier:
-            cache.put("coverage", self._environment, files)
+        store_files(commit.ledger, files)
         write_whole(self._file, lcov.to_lcov(files))
         self.summary = {"status": "whole"} | totals(files.values())
         cache.put(

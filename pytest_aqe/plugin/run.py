@@ -160,7 +160,8 @@ class Run:
         context, ledger = self._context, self._plan.ledger
         with context.guard("this run is not in the history"), database.transaction(ledger.db):
             ran = [(n, each.outcome, each.seconds) for n, each in self._results.results.items()]
-            number = runs.add(ledger.db, ledger.environment, report["run"], ran)
+            failed = [(t["id"], t["failure"]["path"]) for t in report["tests"] if "failure" in t]
+            number = runs.add(ledger.db, ledger.environment, report["run"], ran, failed)
             ledger.cache.save()
             prune(ledger, number)
         has_plugins = context.installed.has_plugins("pytest_aqe")

@@ -1,7 +1,7 @@
 """The few lines at the end of a run."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 _MAX_REASONS = 3
@@ -20,6 +20,11 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def line_ranges(runs: Sequence[Sequence[int]], most: int = 20) -> str:
+    shown = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:most]]
+    return ", ".join(shown + ["..."] * (len(runs) > most))
 
 
 def printable(text: str) -> str:

@@ -11,7 +11,7 @@ What a statement uses is a set of tokens:
 import json
 import re
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -90,6 +90,30 @@ class Import(NamedTuple):
     """It stands at the top level, outside any condition."""
 
 
+class Function(NamedTuple):
+    name: str
+    """With the classes and functions around it."""
+    first: int
+    header: int
+    """The last line of its decorators and signature."""
+    last: int
+    decisions: int
+    """Its conditions, loops, handlers and cases."""
+
+
+def _functions(units: list[Unit]) -> list[Function]:
+    decisions = Counter(unit.function for unit in units if unit.kind == "branch")
+    names = {-1: ""}
+    for index, unit in enumerate(units):
+        own = f".{unit.binds[0]}" if unit.kind in ("def", "class") else ""
+        names[index] = names[unit.parent] + own
+    return [
+        Function(names[index][1:], unit.first, unit.last, unit.end, decisions[index])
+        for index, unit in enumerate(units)
+        if unit.kind == "def"
+    ]
+
+
 class Outline:
     """Its summary is always at hand. Its units are decoded only if they are asked for."""
 
@@ -99,6 +123,7 @@ class Outline:
     @classmethod
     def of(cls, units: list[Unit], **summary: Any) -> "Outline":
         summary["tokens"] = " ".join({token for unit in units for token in unit.tokens})
+        summary["functions"] = _functions(units)
         packed = zlib.compress(json.dumps(units, separators=(",", ":")).encode(), 1)
         outline = cls(json.dumps(summary, separators=(",", ":")), packed)
         outline.units = units
@@ -124,6 +149,14 @@ class Outline:
     def definitions(self) -> dict[str, str]:
         """The kind of statement that binds each global, imports aside."""
         return self._summary["definitions"]  # type: ignore[no-any-return]
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        """Outer ones before those inside them."""
+        return list(map(Function._make, self._summary["functions"]))
+
+    def function_at(self, line: int) -> Function | None:
+        return next((f for f in reversed(self.functions) if f.first <= line <= f.last), None)
 
     @property
     def memos(self) -> list[str]:

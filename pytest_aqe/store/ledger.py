@@ -115,6 +115,11 @@ class Ledger:
                 versions.sort(key=lambda each: age[each.snapshot])
         return dict(found)
 
+    def inputs_at(self, snapshot: int) -> dict[str, "memoryview[int]"]:
+        """The inputs of each test that has evidence at the snapshot."""
+        query = "SELECT subject, inputs FROM evidence WHERE snapshot = ? AND NOT is_path"
+        return {name: unpack_ids(inputs) for name, inputs in self.db.execute(query, (snapshot,))}
+
     def add_evidence(
         self, is_path: bool, snapshot: int, rows: Iterable[tuple[str, Iterable[int], str]]
     ) -> None:

@@ -2,12 +2,13 @@
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from pytest_aqe.store.database import compress
 
-KEPT_RUNS, KEPT_RESULTS = 1000, 50
+KEPT_RUNS, KEPT_RESULTS, KEPT_FAILURES = 1000, 50, 200
 
 
 def add(
@@ -15,11 +16,17 @@ def add(
     environment: int,
     summary: dict[str, Any],
     results: Iterable[tuple[str, str, float]],
+    failures: list[tuple[str, str]],
 ) -> int:
-    """Returns the run's number. `results` has the id, outcome and seconds of each test that ran."""
+    """Returns the run's number.
+
+    `results` has the id, outcome and seconds of each test that ran, and `failures` the id of each
+    that failed, with the file in which it did.
+    """
     ran = [(nodeid, outcome, round(seconds, 4)) for nodeid, outcome, seconds in results]
-    row = environment, json.dumps(summary), compress(ran) if ran else None
-    newest = db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?)", row).lastrowid or 0
+    failed = json.dumps(failures[:KEPT_FAILURES])
+    row = environment, json.dumps(summary), failed, compress(ran) if ran else None
+    newest = db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?)", row).lastrowid or 0
     db.execute("DELETE FROM runs WHERE id <= ?", (newest - KEPT_RUNS,))
     if ran:
         db.execute(
@@ -39,6 +46,12 @@ def summaries(db: sqlite3.Connection) -> list[dict[str, Any]]:
     return [
         {"id": number, "environment": name} | json.loads(summary) for number, name, summary in rows
     ]
+
+
+def failures_by_file(db: sqlite3.Connection) -> Counter[str]:
+    """In how many runs a test failed in each file."""
+    rows = db.execute("SELECT failures FROM runs WHERE failures != '[]'")
+    return Counter(path for (row,) in rows for path in {each[1] for each in json.loads(row)})
 
 
 def doubted(db: sqlite3.Connection) -> list[tuple[str, str, str]]:

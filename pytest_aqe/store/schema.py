@@ -75,6 +75,7 @@ MIGRATIONS: list[list[str]] = [
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             environment INTEGER NOT NULL,
             summary TEXT NOT NULL,
+            failures TEXT NOT NULL,
             results BLOB
         )""",
         # Whatever is here can be worked out again.

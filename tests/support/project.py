@@ -81,8 +81,8 @@ class Project:
         command = [sys.executable, "-m", "pytest_aqe", *args]
         return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
-    def json(self, *args):
-        done = self.cli(*args, "--json")
+    def json(self, *args, **options):
+        done = self.cli(*args, "--json", **options)
         assert done.returncode == 0, done.stdout + done.stderr
         return json.loads(done.stdout)
 
