@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-programs lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.groups
 	$(BIN)/python -m compileall -q pytest_aqe
-	$(BIN)/python -m pytest -n auto $(ARGS)
+	$(BIN)/python -m pytest -n auto -m "not programs" $(ARGS)
+
+# These need genhtml, chromium, actionlint and gitlab-ci-local on PATH. .ci/run installs them.
+test-programs: $(VENV)/.groups
+	$(BIN)/python -m pytest -n auto -m programs $(ARGS)
 
 lint: $(VENV)/.groups
 	$(BIN)/ruff check .

@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,12 @@ import runs
 import suites
 
 Covered = set[tuple[str, int, int]]  # a file and a line, and for a branch where it leads
+# Not the aqe command, which is built on click, whose code is among those that are edited.
+EXPORT = """
+import pathlib, sys
+from pytest_aqe.operations import base, report
+report.report(base.Project.find(), format="coverage-json", output=pathlib.Path(sys.argv[1]))
+"""
 
 
 def covered(file: Path) -> Covered:
@@ -38,11 +43,9 @@ class Comparison:
         )
         self.env = {"COVERAGE_RCFILE": str(settings), "PYTHONHASHSEED": "0"}
 
-    def module(self, *args: str) -> float:
+    def run(self, *args: str) -> None:
         env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | self.env
-        start = time.perf_counter()
-        subprocess.run([self.python, "-m", *args], cwd=self.root, env=env, capture_output=True)
-        return time.perf_counter() - start
+        subprocess.run([self.python, *args], cwd=self.root, env=env, capture_output=True)
 
     def aqe(self, *args: str) -> runs.Run:
         return runs.pytest(self.python, self.root, ["--aqe", *args], self.env)
@@ -50,12 +53,12 @@ class Comparison:
     def read(self, *command: str) -> Covered:
         output = self.scratch / "coverage.json"
         output.unlink(missing_ok=True)
-        self.module(*command, "-o", str(output))
+        self.run(*command, str(output))
         return covered(output)
 
     def truth(self) -> Covered:
-        self.module("coverage", "run", "-m", "pytest", "-q")
-        return self.read("coverage", "json")
+        self.run("-m", "coverage", "run", "-m", "pytest", "-q", "--tb=no")
+        return self.read("-m", "coverage", "json", "-o")
 
     def edit_and_run(self, options: Any) -> list[int]:
         workers, ran = ["-n2"] if options.xdist else [], []
@@ -81,7 +84,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             comparison = Comparison(root, python, suite["source"], Path(scratch))
             ran = comparison.edit_and_run(options)
-            ours = comparison.read("pytest_aqe", "report", "--format", "coverage-json")
+            ours = comparison.read("-c", EXPORT)
             truth = comparison.truth()
             unsteady = truth ^ comparison.truth() if ours != truth else set()
         differing = (ours ^ truth) - unsteady

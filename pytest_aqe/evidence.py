@@ -156,16 +156,20 @@ class Cause(NamedTuple):
 class History(NamedTuple):
     """What is known of a test apart from its evidence."""
 
-    outcome: str
-    seconds: float
-    failure_rate: float
+    outcome: str = ""
+    seconds: float = 0.0
+    failure_rate: float = 0.0
     """Decayed, so that recent runs count most."""
-    pending: list[str]
+    pending: list[str] = []
     """Shared state that makes it owed until it next passes, then the tests that changed it."""
-    needs: list[str]
+    needs: list[str] = []
     """Tests that must run before it, or "*" for all that pytest would run first."""
-    doubt: str
+    doubt: str = ""
     """Is "unexplained" or "miss" after it failed although it was fresh."""
+    call: float = 0.0
+    """Its seconds without set-up and teardown."""
+    spread: float = 0.0
+    """How far those have strayed from run to run."""
 
 
 class Sharer(NamedTuple):

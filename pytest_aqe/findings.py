@@ -1,6 +1,8 @@
 """What every check yields. SARIF and the other reports are written once, over this type."""
 
+from collections.abc import Callable, Mapping
 from hashlib import sha256
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 Level = Literal["error", "warning", "note"]
@@ -25,3 +27,16 @@ class Finding(NamedTuple):
     @property
     def fingerprint(self) -> str:
         return sha256(f"{self.rule.id}\0{self.subject}".encode(errors="replace")).hexdigest()[:32]
+
+
+class CheckRequest(NamedTuple):
+    root: Path
+    """pytest's rootdir."""
+    changed: Mapping[str, str | None] | None
+    """The files that differ from the base, each with its name there. None without a base."""
+
+
+class Check(NamedTuple):
+    name: str
+    run: Callable[[CheckRequest], list[Finding]]
+    """It raises if it could not look at everything. The gate then blocks."""

@@ -7,11 +7,14 @@ with `hookimpl`. An implementation may take fewer arguments than its specificati
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import pluggy
 
-from pytest_aqe.findings import Finding
+from pytest_aqe.findings import Check, Finding
+
+if TYPE_CHECKING:
+    from pytest_aqe.verdict import GateRule, Verdict
 
 hookspec = pluggy.HookspecMarker("pytest_aqe")
 hookimpl = pluggy.HookimplMarker("pytest_aqe")
@@ -21,11 +24,25 @@ class Results(Protocol):
     """What a format is written from."""
 
     root: Path
-    report: Mapping[str, Any]
+
+    @property
+    def report(self) -> Mapping[str, Any]:
+        """The content of report.json."""
 
     @property
     def files(self) -> Any:
         """The coverage of each file, by its name. Raises AqeError if it is not measured."""
+
+    @property
+    def verdict(self) -> "Verdict": ...
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The failures, and all that the gate's checks found."""
+
+    @property
+    def runs(self) -> list[dict[str, Any]]:
+        """A summary of each run in the history of this environment, the oldest first."""
 
 
 class Format(NamedTuple):
@@ -39,6 +56,16 @@ class Specs:
     @hookspec
     def aqe_formats(self) -> Iterable[Format]:
         """Return formats for `aqe report`."""
+        raise NotImplementedError
+
+    @hookspec
+    def aqe_checks(self) -> Iterable[Check]:
+        """Return checks, which the gate runs if its settings name them."""
+        raise NotImplementedError
+
+    @hookspec
+    def aqe_gate_rules(self) -> "Iterable[GateRule]":
+        """Return rules for the gate. The name of each is also its setting."""
         raise NotImplementedError
 
     @hookspec

@@ -17,6 +17,9 @@ class Settings(NamedTuple):
     environment: str = ""
     reorder: bool = True
     miss_limit: int = 3
+    retention_days: int = 30
+    gate: Mapping[str, Any] = {}
+    """Checked by the gate, which knows its plugins' rules."""
 
     def declared_inputs(self, nodeid: str) -> list[str] | None:
         """None where the user declared nothing, which differs from declaring no inputs."""
@@ -24,31 +27,45 @@ class Settings(NamedTuple):
         return [path for paths in found for path in paths] if found else None
 
 
-def _strings(value: object) -> bool:
+def _is_count(value: object) -> bool:
+    return type(value) is int and value > 0
+
+
+def is_strings(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
 
-_EXPECTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "always_run": ("a list of test patterns", _strings),
+Expected = Mapping[str, tuple[str, Callable[[Any], bool]]]
+_EXPECTED: Expected = {
+    "always_run": ("a list of test patterns", is_strings),
     "inputs": (
         "a table from test patterns to lists of path patterns",
-        lambda value: isinstance(value, dict) and all(map(_strings, value.values())),
+        lambda value: isinstance(value, dict) and all(map(is_strings, value.values())),
     ),
-    "ignore_inputs": ("a list of patterns", _strings),
+    "ignore_inputs": ("a list of patterns", is_strings),
     "environment": ("a string", lambda value: isinstance(value, str)),
     "reorder": ("true or false", lambda value: isinstance(value, bool)),
-    "miss_limit": ("a whole number above 0", lambda value: type(value) is int and value > 0),
+    "miss_limit": ("a whole number above 0", _is_count),
+    "retention_days": ("a whole number above 0", _is_count),
+    "gate": ("a table", lambda value: isinstance(value, dict)),
 }
 
 
 def read_tool_tables(root: Path) -> dict[str, Any]:
     path = root / "pyproject.toml"
     try:
-        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
+        return tool_tables(path.read_bytes(), str(path))
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError) as error:
+    except OSError as error:
         raise BadInput(f"cannot read {path}: {error}") from error
+
+
+def tool_tables(content: bytes, name: str) -> dict[str, Any]:
+    try:
+        tools = tomllib.loads(content.decode("utf-8-sig")).get("tool", {})
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"cannot read {name}: {error}") from error
     return tools if isinstance(tools, dict) else {}
 
 
@@ -56,16 +73,20 @@ def parse(tools: Mapping[str, Any]) -> Settings:
     table = tools.get("aqe", {})
     if not isinstance(table, dict):
         raise BadInput("[tool.aqe] in pyproject.toml must be a table")
+    check(table, _EXPECTED, "[tool.aqe]")
+    return Settings(**table)
+
+
+def check(table: Mapping[str, Any], known: Expected, where: str) -> None:
     for key, value in table.items():
-        if key not in _EXPECTED:
+        if key not in known:
             from difflib import get_close_matches
 
-            nearest = get_close_matches(key.lower(), _EXPECTED, n=1, cutoff=0)[0]
-            raise BadInput(f"unknown setting {key!r} in [tool.aqe]: did you mean {nearest!r}?")
-        expected, is_valid = _EXPECTED[key]
+            nearest = get_close_matches(key.lower(), known, n=1, cutoff=0)[0]
+            raise BadInput(f"unknown setting {key!r} in {where}: did you mean {nearest!r}?")
+        expected, is_valid = known[key]
         if not is_valid(value):
-            raise BadInput(f"{key} in [tool.aqe] must be {expected}, not {value!r}")
-    return Settings(**table)
+            raise BadInput(f"{key} in {where} must be {expected}, not {value!r}")
 
 
 def matches(text: str, patterns: Iterable[str]) -> bool:

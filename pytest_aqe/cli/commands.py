@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from types import UnionType
@@ -13,7 +14,9 @@ from click.shell_completion import get_completion_class
 
 from pytest_aqe import __version__
 from pytest_aqe.errors import AqeError
-from pytest_aqe.operations.registry import OPERATIONS, Operation
+from pytest_aqe.masking import Masker
+from pytest_aqe.operations.registry import GROUPS, OPERATIONS, Operation
+from pytest_aqe.reports.terminal import printable
 
 _BY_COMMAND = {each.command: each for each in OPERATIONS}
 _SHORT = {"output": ["-o"], "yes": ["-y"]}
@@ -91,7 +94,10 @@ def _fail(error: Exception, as_json: bool) -> None:
     """Whatever went wrong, the exit code must not be taken for a verdict."""
     is_foreseen = isinstance(error, AqeError)
     message = str(error) if is_foreseen else f"{type(error).__name__}: {error}"
-    click.echo(json.dumps({"error": message}) if as_json else f"aqe: {message}", err=not as_json)
+    message = Masker(os.environ).message(message)
+    # A user's text in it must not start a line, where a CI runner could take it for a command.
+    shown = "\n".join(f"aqe: {printable(line)}" for line in message.splitlines())
+    click.echo(json.dumps({"error": message}) if as_json else shown, err=not as_json)
     raise SystemExit(error.exit_code if isinstance(error, AqeError) else AqeError.exit_code)
 
 
@@ -104,8 +110,10 @@ class _Operations(click.Group):
 
     def _summaries(self) -> dict[str, str]:
         below = {
-            n.removeprefix(self._prefix): each.summary
-            for n, each in _BY_COMMAND.items()
+            n.removeprefix(self._prefix): summary
+            for n, summary in (
+                {n: each.summary for n, each in _BY_COMMAND.items()} | GROUPS
+            ).items()
             if n.startswith(self._prefix)
         }
         own = {name: each.get_short_help_str(80) for name, each in self.commands.items()}
@@ -115,6 +123,8 @@ class _Operations(click.Group):
         return list(self._summaries())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if summary := GROUPS.get(self._prefix + cmd_name):
+            return _Operations(f"{self._prefix}{cmd_name} ", name=cmd_name, help=summary)
         operation = _BY_COMMAND.get(self._prefix + cmd_name)
         return _command(operation) if operation else super().get_command(ctx, cmd_name)
 
@@ -125,7 +135,7 @@ class _Operations(click.Group):
 
 aqe = _Operations(
     name="aqe",
-    help="Explains and reports on what `pytest --aqe` has recorded.",
+    help="Explains, judges and reports what `pytest --aqe` has recorded.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 click.version_option(__version__, prog_name="aqe")(aqe)

@@ -10,7 +10,7 @@ from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.plan import Plan
 from pytest_aqe.record.recording import Recording
 
-_NO_HISTORY = History("", 0.0, 0.0, [], [], "")
+_NO_HISTORY = History()
 # The weight of the latest run in a test's failure rate and duration.
 _WEIGHT = 0.3
 
@@ -18,6 +18,7 @@ _WEIGHT = 0.3
 class Outcome(NamedTuple):
     outcome: str
     seconds: float
+    call: float
 
 
 class Stored(NamedTuple):
@@ -26,6 +27,8 @@ class Stored(NamedTuple):
     """Tests that turned out to be owed after all."""
     doubts: dict[str, str]
     """Fresh tests that failed, now or last time: "unexplained", "miss" or "flaky"."""
+    history: dict[str, History]
+    """Of the tests for which it has changed."""
 
 
 def store_run(
@@ -43,21 +46,23 @@ def store_run(
     gone = _forget_what_is_gone(commit, outcomes)
     history = plan.history if commit.generation == plan.generation + 1 else ledger.history()
     changed, doubts = {}, {}
-    for nodeid, (outcome, seconds) in outcomes.items():
+    for nodeid, (outcome, seconds, call) in outcomes.items():
         before = history.get(nodeid, _NO_HISTORY)
         if doubt := _doubt(before, outcome, nodeid in fresh, nodeid in plan.holding):
             doubts[nodeid] = doubt
         changed[nodeid] = before._replace(
             outcome=outcome,
-            seconds=before.seconds + _WEIGHT * (seconds - before.seconds)
-            if before.outcome
-            else seconds,
-            failure_rate=before.failure_rate
-            + _WEIGHT * ((outcome in FAILING) - before.failure_rate),
+            seconds=_blend(before.seconds, seconds) if before.outcome else seconds,
+            failure_rate=_blend(before.failure_rate, outcome in FAILING),
             needs=(nodeid in passed and (plan.request.only or {}).get(nodeid)) or before.needs,
             pending=[] if nodeid in passed else before.pending,
             doubt="" if doubt == "flaky" else doubt or before.doubt,
         )
+        if outcome == "passed":
+            changed[nodeid] = changed[nodeid]._replace(
+                call=_blend(before.call, call) if before.call else call,
+                spread=_blend(before.spread, abs(call - before.call)) if before.call else 0.0,
+            )
     recorded = {nodeid for each in recordings for nodeid in each.tests}
     # Evidence that holds for this very code must not outlive a failure, or a pass that left none.
     spent = [n for n in outcomes if n in plan.holding and outcomes[n].outcome in FAILING]
@@ -82,7 +87,11 @@ def store_run(
     ledger.save_history(changed)
     commit.world.forget_other_files()
     ledger.cache.save()
-    return Stored(commit, pending, doubts)
+    return Stored(commit, pending, doubts, changed)
+
+
+def _blend(so_far: float, latest: float) -> float:
+    return so_far + _WEIGHT * (latest - so_far)
 
 
 def _doubt(before: History, outcome: str, was_fresh: bool, is_unchanged: bool) -> str:

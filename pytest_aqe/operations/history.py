@@ -60,10 +60,12 @@ class History(Result):
             lines.append("Missed tests always run, until `aqe history clear-misses`.")
         lines += (
             "",
-            f"{'started':<21}{'mode':<8}{'ran':>8}{'fresh':>8}{'failed':>8}{'took':>9}{'saved':>9}",
+            f"{'run':>5}  {'started':<21}{'mode':<8}"
+            f"{'ran':>8}{'fresh':>8}{'failed':>8}{'took':>9}{'saved':>9}",
         )
         lines += (
-            f"{run['started']:<21}{run['mode']:<8}{run['ran']:>8,}{run['fresh']:>8,}{run['failed']:>8,}"
+            f"{run['id']:>5}  {run['started']:<21}{run['mode']:<8}"
+            f"{run['ran']:>8,}{run['fresh']:>8,}{run['failed']:>8,}"
             f"{duration(run['seconds']):>9}{duration(run['seconds_saved']):>9}"
             for run in self.recent
         )

@@ -28,7 +28,16 @@ OPERATIONS = (
         "history:clear_misses",
         "Let tests that selection once missed be skipped again.",
     ),
+    Operation("history compare", "compare:compare", "Compare two runs."),
     Operation("coverage", "coverage:coverage", "Show the suite's coverage, and a change's."),
     Operation("coverage gaps", "gaps:gaps", "Rank untested code, or find the tests of a line."),
     Operation("report", "report:report", "Write the last run's results in another format."),
+    Operation("gate", "gate:gate", "Decide whether a change may go on: deploy, warn or block."),
+    Operation("comment", "comment:comment", "Post the verdict on a pull or merge request."),
+    Operation("init", "init:init", "Propose settings and a CI workflow."),
+    Operation("ci prepare", "ci:prepare", "Find the base, and decide which state to use."),
+    Operation("ci test", "ci:run_tests", "Run pytest."),
+    Operation("ci judge", "ci:judge", "Run the gate, and write all that the platform shows."),
 )
+# Words that only lead to other commands.
+GROUPS = {"ci": "The steps of the GitHub Action and the GitLab template."}

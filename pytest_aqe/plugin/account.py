@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from pytest_aqe import __version__
-from pytest_aqe.evidence import FAILING, Cause
+from pytest_aqe.evidence import FAILING, Cause, History
 from pytest_aqe.impact.plan import NEW, Plan, reads_changed_state
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.plugin.invocation import environment_name
@@ -34,6 +34,9 @@ class Account:
         self.is_partial, self.is_collected = selected.is_partial, selected.is_finished
         self.skipped_paths = selected.skipped_paths
         self.doubts: dict[str, str] = {}
+        self.history: dict[str, History] = {}
+        """Of the tests for which this run has changed it."""
+        self.dead_workers = 0
         self.pending: dict[str, list[str]] = {}
         self.confirmed: set[str] = set()
         """The tests that were run again in pytest's own order, after they failed in ours."""
@@ -72,7 +75,7 @@ class Account:
             "reason": reason,
         }
         if result:
-            entry["outcome"] = result.outcome
+            entry |= {"outcome": result.outcome, "call_seconds": round(result.call, 4)}
             if result.failure:
                 entry["failure"] = result.failure._asdict()
             elif nodeid in self.confirmed:
@@ -81,7 +84,7 @@ class Account:
             entry["doubt"] = self.doubts[nodeid]
         return entry
 
-    def report(self, exit_code: int, seconds: float, coverage: dict[str, Any]) -> dict[str, Any]:
+    def report(self, exit_code: int, seconds: float, **sections: Any) -> dict[str, Any]:
         context = self._context
         tests = list(map(self._entry, self.suite))
         statuses = Counter(each["status"] for each in tests)
@@ -107,6 +110,7 @@ class Account:
             "unexplained": doubts["unexplained"],
             "misses": doubts["miss"],
             "flaky": doubts["flaky"],
+            "dead_workers": self.dead_workers,
         }
         if not self._selects and self.plan.latest is not None and not context.cannot_record:
             skippable = [each for each in tests if each["id"] in self.fresh]
@@ -118,7 +122,7 @@ class Account:
             "environment": environment_name(context),
             "run": run,
             "notices": list(dict.fromkeys(context.notices)),
-            "coverage": coverage,
+            **sections,
             "collection_errors": [
                 {"id": nodeid, "failure": failure._asdict()}
                 for nodeid, failure in self.results.collection_errors.items()

@@ -33,6 +33,15 @@ _HARMLESS = re.compile(
     r"|capture$|max_warnings|faulthandler"
 )
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_DRY = (
+    "collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow",
+    "markers",
+)  # fmt: skip
+
+
+def is_dry(options: object) -> bool:
+    """Whether pytest only looks at the tests."""
+    return any(getattr(options, name, False) for name in _DRY)
 
 
 def environment_name(context: Context) -> str:

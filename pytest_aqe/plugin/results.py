@@ -23,10 +23,11 @@ class Failure(NamedTuple):
 
 
 class Result:
-    __slots__ = ("failure", "is_finished", "seconds", "verdict")
+    __slots__ = ("call", "failure", "is_finished", "seconds", "verdict")
 
     def __init__(self) -> None:
         self.verdict, self.seconds, self.is_finished = "", 0.0, False
+        self.call = 0.0
         self.failure: Failure | None = None
 
     @property
@@ -72,6 +73,8 @@ class Results:
         result = self.results[self.test_id(report)]
         result.seconds += report.duration
         is_subtest = hasattr(report, "context")
+        if report.when == "call" and not is_subtest:
+            result.call = report.duration
         result.is_finished = report.when == "teardown"
         if result.verdict in FAILING:
             return

@@ -8,27 +8,22 @@ from typing import Any
 
 import pytest
 
+from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.suspects import Suspects
 from pytest_aqe.plugin import pytest_cov
 from pytest_aqe.plugin.account import Account
 from pytest_aqe.plugin.context import Context
-from pytest_aqe.plugin.invocation import Invocation
+from pytest_aqe.plugin.invocation import Invocation, is_dry
 from pytest_aqe.plugin.keeper import Keeper
+from pytest_aqe.plugin.keeping import keep_run
 from pytest_aqe.plugin.measuring import Measuring
 from pytest_aqe.plugin.orders import orders_for
 from pytest_aqe.plugin.results import Results
 from pytest_aqe.plugin.selection import Selected
 from pytest_aqe.plugin.settling import Settling
+from pytest_aqe.plugin.tree import Tree
 from pytest_aqe.plugin.workers import Controller, Crew
 from pytest_aqe.reports import terminal, writing
-from pytest_aqe.store import database, runs
-from pytest_aqe.store.prune import prune
-
-# These options make pytest look at tests without running them.
-_DRY = (
-    "collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow",
-    "markers",
-)  # fmt: skip
 
 
 class Run:
@@ -36,8 +31,9 @@ class Run:
         self._context, config = context, context.config
         self._clock = time.time_ns  # before a test can freeze it
         self._plan_file: str | None = config.getoption("aqe_show_plan")
-        self._is_dry = any(getattr(config.option, name, False) for name in _DRY)
+        self._is_dry = is_dry(config.option)
         self._invocation = Invocation(context)
+        self._tree = Tree(context)
         self._keeper = Keeper(context, self._invocation, is_for_show=bool(self._plan_file))
         config.add_cleanup(self._keeper.close)
         self._plan = self._keeper.first_plan(self._invocation.request())
@@ -55,6 +51,8 @@ class Run:
             with context.guard("coverage was not measured"):
                 self._measuring.begin()
         self._account: Account | None = None
+        self._commits: list[Commit] | None = None
+        """None where there was nothing to store."""
         self._lines: list[str] = []
         orders = orders_for(self._plan, self._selects)
         self._hands: Controller | Crew
@@ -116,6 +114,7 @@ class Run:
         deliveries = self._hands.deliver()
         selected = deliveries[0].selected if deliveries else Selected()
         account = self._account = Account(context, self._plan, selected, results, self._selects)
+        account.dead_workers = self._hands.dead_workers
         if self._is_dry:
             return account
         if (
@@ -128,6 +127,7 @@ class Run:
                 return account
         self._measuring.collect([each.recording for each in deliveries if each.recording])
         settling = Settling(context, self._keeper, account, session)
+        self._commits = settling.commits
         settling.store(self._plan, deliveries, results.results)
         if is_complete:
             settling.follow_up(self._plan)
@@ -148,22 +148,32 @@ class Run:
             session.exitstatus = pytest.ExitCode.OK
         with context.guard("reports were not written"):
             seconds = (self._clock() - context.places.started) / 1e9
-            report = account.report(int(session.exitstatus), seconds, self._measuring.summary)
+            report = account.report(
+                int(session.exitstatus),
+                seconds,
+                coverage=self._measuring.summary,
+                scope=self._scope(account),
+                tree=self._tree.describe(self._plan, self._commits),
+            )
             self._lines = terminal.summary(report, self._is_dry)
             if self._plan_file:
                 Path(self._plan_file).write_text(json.dumps(report), encoding="utf-8")
             if not self._is_dry:
-                self._keep(report)
+                self._keep(report, account)
         self._plan.close()
 
-    def _keep(self, report: dict[str, Any]) -> None:
-        context, ledger = self._context, self._plan.ledger
-        with context.guard("this run is not in the history"), database.transaction(ledger.db):
-            ran = [(n, each.outcome, each.seconds) for n, each in self._results.results.items()]
-            failed = [(t["id"], t["failure"]["path"]) for t in report["tests"] if "failure" in t]
-            number = runs.add(ledger.db, ledger.environment, report["run"], ran, failed)
-            ledger.cache.save()
-            prune(ledger, number)
+    def _scope(self, account: Account) -> dict[str, Any]:
+        scope: dict[str, Any] = {"paths": self._plan.request.paths}
+        if self._invocation.is_narrowed and self._measuring.summary["status"] != "whole":
+            scope["incomplete"] = "the command picked tests by name or by past results"
+        elif not account.is_collected:
+            scope["incomplete"] = "collection did not finish"
+        return scope
+
+    def _keep(self, report: dict[str, Any], account: Account) -> None:
+        context = self._context
+        with context.guard("this run is not in the history"):
+            keep_run(context, account, report, not self._invocation.is_narrowed)
         has_plugins = context.installed.has_plugins("pytest_aqe")
         folder = context.folder / "reports"
         writing.write_reports(report, context.places.root, folder, context.mask, has_plugins)

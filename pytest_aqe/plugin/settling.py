@@ -37,7 +37,7 @@ class Settling:
                     plan,
                     [each.recording for each in deliveries if each.recording],
                     {
-                        nodeid: Outcome(each.outcome, each.seconds)
+                        nodeid: Outcome(each.outcome, each.seconds, each.call)
                         for nodeid, each in results.items()
                     },
                     account.fresh - account.pending.keys(),
@@ -48,6 +48,7 @@ class Settling:
             self._pending = stored.pending
             account.pending |= stored.pending
             account.doubts |= stored.doubts
+            account.history |= stored.history
 
     def follow_up(self, plan: Plan) -> None:
         """Confirm the failures that were held, and run the tests that are owed after all."""

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,16 +20,24 @@ from pytest_aqe.masking import Masker
 from pytest_aqe.places import Places
 from pytest_aqe.plugin.context import Context, without_collecting
 from pytest_aqe.plugin.followup import StandIn
+from pytest_aqe.plugin.invocation import is_dry
 from pytest_aqe.plugin.run import Run
 from pytest_aqe.plugin.workers import Worker
 from pytest_aqe.processes import CHILD_VARIABLE
 from pytest_aqe.record import child
 from pytest_aqe.record.recorder import Recorder
 from pytest_aqe.record.tracer import MONITORS_BRANCHES, CannotTrace
+from pytest_aqe.reports import writing
 
 
 def start(config: pytest.Config) -> None:
     options, root = config.known_args_namespace, config.rootpath
+    folder = (
+        Path(config.invocation_params.dir, options.aqe_dir) if options.aqe_dir else root / ".aqe"
+    )
+    if not is_dry(options):
+        with suppress(OSError):
+            writing.clear(folder / "reports")
     try:
         tools = settings.read_tool_tables(root)
         own_settings = settings.parse(tools)
@@ -36,9 +45,6 @@ def start(config: pytest.Config) -> None:
         raise pytest.UsageError(f"aqe: {error}") from error
     installed = Installed(sys.path)
     places = Places(root, installed.local_packages)
-    folder = (
-        Path(config.invocation_params.dir, options.aqe_dir) if options.aqe_dir else root / ".aqe"
-    )
     places.ignore(folder)
     if options.basetemp:
         places.add_scratch(Path(config.invocation_params.dir, options.basetemp))

@@ -30,6 +30,8 @@ class Delivery(NamedTuple):
 class Crew:
     """The plugin objects of a process that runs tests."""
 
+    dead_workers = 0
+
     def __init__(self, context: Context, invocation: Invocation, orders: Orders) -> None:
         self._context = context
         self.selection = Selection(context, invocation, orders)
@@ -87,6 +89,7 @@ class Controller:
     def __init__(self, context: Context, orders: Orders) -> None:
         self._context, self._orders = context, json.dumps(orders)
         self._deliveries: list[Delivery] = []
+        self.dead_workers = 0
         # The workers record all that matters, each for its own children.
         context.stop_following_children()
         if context.recorder:
@@ -98,8 +101,9 @@ class Controller:
         node.workerinput[_KEY] = self._orders
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
         """A worker that crashed delivers nothing, so its tests leave no evidence."""
+        self.dead_workers += error is not None
         if sent := getattr(node, "workeroutput", {}).pop(_KEY, None):
             self._deliveries.append(Delivery.from_json(json.loads(sent)))
             self._context.notices += self._deliveries[-1].notices

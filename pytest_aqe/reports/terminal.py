@@ -27,9 +27,16 @@ def line_ranges(runs: Sequence[Sequence[int]], most: int = 20) -> str:
     return ", ".join(shown + ["..."] * (len(runs) > most))
 
 
+def some(names: Sequence[str], most: int = 3) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
 def printable(text: str) -> str:
     """A test id or a path must not steer the terminal, or start a line of its own."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    if not text.isprintable():
+        text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return text.replace("##[", "## [")  # GitHub's runner obeys this anywhere in a line
 
 
 def reasons(tests: Iterable[Mapping[str, Any]], most: int = _MAX_REASONS) -> list[str]:

@@ -14,12 +14,16 @@ from pytest_aqe.reports.files import write_whole
 REPORT_VERSION = 1
 
 
+def clear(folder: Path) -> None:
+    """The last run's results must not pass for those of a run that breaks off."""
+    for name in ("report.json", "results.sarif", "gate.json", "findings.json"):
+        (folder / name).unlink(missing_ok=True)
+
+
 def write_reports(
     report: Mapping[str, Any], root: Path, folder: Path, mask: Masker, third_party: bool
 ) -> None:
-    # The last run's must not pass for this run's, if writing fails.
-    for name in ("report.json", "results.sarif"):
-        (folder / name).unlink(missing_ok=True)
+    clear(folder)
     plugins = hooks.manager([failures, sarif, sys.modules[__name__]], third_party)
     findings = [
         each._replace(message=mask.message(each.message))

@@ -150,29 +150,21 @@ class Ledger:
         )
 
     def history(self) -> dict[str, History]:
-        rows = self.db.execute(
-            "SELECT nodeid, outcome, seconds, failure_rate, pending, needs, doubt FROM tests"
-            " WHERE environment = ?",
-            (self.environment,),
-        )
+        query = f"SELECT nodeid, {', '.join(History._fields)} FROM tests WHERE environment = ?"
         return {
-            nodeid: History(outcome, seconds, rate, _to_list(pending), _to_list(needs), doubt)
-            for nodeid, outcome, seconds, rate, pending, needs, doubt in rows
+            nodeid: History(outcome, seconds, rate, _to_list(pending), _to_list(needs), *rest)
+            for nodeid, outcome, seconds, rate, pending, needs, *rest in self.db.execute(
+                query, (self.environment,)
+            )
         }
 
     def save_history(self, tests: dict[str, History]) -> None:
         rows = (
-            (
-                self.environment,
-                nodeid,
-                *each[:3],
-                _to_text(each.pending),
-                _to_text(each.needs),
-                each.doubt,
-            )
+            (self.environment, nodeid, *each[:3], *map(_to_text, each[3:5]), *each[5:])
             for nodeid, each in tests.items()
         )
-        self.db.executemany("INSERT OR REPLACE INTO tests VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        places = ", ?" * len(History._fields)
+        self.db.executemany(f"INSERT OR REPLACE INTO tests VALUES (?, ?{places})", rows)
 
     def forget_tests(self, nodeids: list[str]) -> None:
         self.drop_evidence(False, nodeids)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from pytest_aqe.store.database import compress
+from pytest_aqe.store.database import compress, expand
 
 KEPT_RUNS, KEPT_RESULTS, KEPT_FAILURES = 1000, 50, 200
 
@@ -14,6 +14,7 @@ KEPT_RUNS, KEPT_RESULTS, KEPT_FAILURES = 1000, 50, 200
 def add(
     db: sqlite3.Connection,
     environment: int,
+    now: float,
     summary: dict[str, Any],
     results: Iterable[tuple[str, str, float]],
     failures: list[tuple[str, str]],
@@ -25,8 +26,8 @@ def add(
     """
     ran = [(nodeid, outcome, round(seconds, 4)) for nodeid, outcome, seconds in results]
     failed = json.dumps(failures[:KEPT_FAILURES])
-    row = environment, json.dumps(summary), failed, compress(ran) if ran else None
-    newest = db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?)", row).lastrowid or 0
+    row = environment, now, json.dumps(summary), failed, compress(ran) if ran else None
+    newest = db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid or 0
     db.execute("DELETE FROM runs WHERE id <= ?", (newest - KEPT_RUNS,))
     if ran:
         db.execute(
@@ -35,6 +36,20 @@ def add(
             (KEPT_RESULTS,),
         )
     return newest
+
+
+def expire(db: sqlite3.Connection, before: float) -> None:
+    db.execute("DELETE FROM runs WHERE created < ?", (before,))
+    # A baseline that still has its content may be the only one of a quiet branch.
+    db.execute("DELETE FROM baselines WHERE created < ? AND content IS NULL", (before,))
+
+
+def results(db: sqlite3.Connection, run: int) -> list[Any] | None:
+    """As they were given to `add`. None if they are no longer kept."""
+    summary, packed = db.execute(
+        "SELECT summary, results FROM runs WHERE id = ?", (run,)
+    ).fetchone()
+    return list(expand(packed)) if packed else None if json.loads(summary)["ran"] else []
 
 
 def summaries(db: sqlite3.Connection) -> list[dict[str, Any]]:

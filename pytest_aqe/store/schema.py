@@ -60,6 +60,8 @@ MIGRATIONS: list[list[str]] = [
             pending TEXT NOT NULL,
             needs TEXT NOT NULL,
             doubt TEXT NOT NULL,
+            call REAL NOT NULL,
+            spread REAL NOT NULL,
             PRIMARY KEY (environment, nodeid)
         ) WITHOUT ROWID""",
         # Cache fills are many and seldom needed, so they have a column of their own.
@@ -74,13 +76,24 @@ MIGRATIONS: list[list[str]] = [
         """CREATE TABLE runs (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             environment INTEGER NOT NULL,
+            created REAL NOT NULL,
             summary TEXT NOT NULL,
             failures TEXT NOT NULL,
             results BLOB
+        )""",
+        # What "pytest" or the "gate" found on a commit, for judging the changes made to it.
+        """CREATE TABLE baselines (
+            environment INTEGER NOT NULL,
+            sha TEXT NOT NULL,
+            source TEXT NOT NULL,
+            created REAL NOT NULL,
+            summary TEXT NOT NULL,
+            content BLOB,
+            PRIMARY KEY (environment, sha, source)
         )""",
         # Whatever is here can be worked out again.
         "CREATE TABLE cache (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key))",
     ],
 ]
 VERSION = len(MIGRATIONS)
-HISTORY_TABLES = ("environments", "runs", "tests")
+HISTORY_TABLES = ("environments", "runs", "tests", "baselines")

@@ -75,6 +75,7 @@ def test_formats_agree_with_coverage_py_after_a_partial_run(cart):
         assert ours["shop/cart.py"][key] == theirs["shop/cart.py"][key]
 
 
+@pytest.mark.programs
 def test_genhtml_reads_the_lines_and_branches(cart, tmp_path):
     cart.json("report", "--format", "lcov", "-o", "out/cover.info")
     command = ["genhtml", "--branch-coverage", "-o", tmp_path / "html", "out/cover.info"]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _PLUGINS = str(Path(__file__).with_name("plugins"))
-_DROPPED = ("PYTEST_", "COV", "CI", "PYTHON", "TOX_", "DJANGO_")
+_DROPPED = ("PYTEST_", "COV", "CI", "PYTHON", "TOX_", "DJANGO_", "GITHUB_", "GITLAB_")
 
 
 @dataclass
@@ -81,9 +81,10 @@ class Project:
         command = [sys.executable, "-m", "pytest_aqe", *args]
         return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
-    def json(self, *args, **options):
+    def json(self, *args, codes=(0,), **options):
         done = self.cli(*args, "--json", **options)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode in codes, done.stdout + done.stderr
+        self.last_code = done.returncode
         return json.loads(done.stdout)
 
     def git(self, *args):

@@ -1,0 +1,1 @@
+"""GitHub and GitLab: their APIs, and what their CI jobs read and write."""

@@ -1,0 +1,85 @@
+"""All that the gate's rules judge."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pytest_aqe.coverage.patch import PatchFile
+from pytest_aqe.coverage.suite import Files
+from pytest_aqe.findings import Finding
+from pytest_aqe.verdict import FailedTest
+
+
+class Past(NamedTuple):
+    """A test on the base."""
+
+    outcome: str
+    call: float = 0.0
+    spread: float = 0.0
+
+
+@dataclass(frozen=True)
+class Baseline:
+    tests: dict[str, Past]
+    coverage: float | None
+    """In percent, over the same kinds of result as the change has."""
+    findings: Mapping[str, Mapping[str, int]]
+    """For each check, how often it gave each fingerprint."""
+
+
+@dataclass
+class Facts:
+    report: Mapping[str, Any] | None = None
+    """The content of report.json, if there is one."""
+    problems: list[str] = field(default_factory=list)
+    """Why the results cannot be taken for those of the whole suite on the present code."""
+    notes: list[str] = field(default_factory=list)
+    outcomes: dict[str, str] = field(default_factory=dict)
+    """Of pytest's tests and other tools'. A test that is still owed is "unfinished"."""
+    failed: list[FailedTest] = field(default_factory=list)
+    coverage: Files | None = None
+    why_no_coverage: str = "no coverage was given"
+    changed: Mapping[str, str | None] | None = None
+    """The files that differ from the base, each with its name there. None without a base."""
+    patch: list[PatchFile] = field(default_factory=list)
+    baseline: Baseline | None = None
+    findings: dict[str, list[Finding]] = field(default_factory=dict)
+    """By the check that gave them."""
+    trend: list[dict[str, Any]] = field(default_factory=list)
+    """The summaries of runs on earlier commits, the oldest first."""
+
+    def on_base(self, text: str, path: str) -> str:
+        """The text, with the file's name as it was on the base."""
+        before = (self.changed or {}).get(path)
+        return text.replace(path, before, 1) if before else text
+
+    def past(self, nodeid: str) -> Past | None:
+        tests = self.baseline.tests if self.baseline else {}
+        return tests.get(self.on_base(nodeid, nodeid.partition("::")[0]))
+
+    @cached_property
+    def failures(self) -> list[FailedTest]:
+        """The new ones first."""
+        if not self.baseline:
+            return self.failed
+        found = (
+            replace(each, failed_on_base=bool(past and past.outcome in ("failed", "error")))
+            for each in self.failed
+            for past in [self.past(each.id)]
+        )
+        return sorted(found, key=lambda each: bool(each.failed_on_base))
+
+    @cached_property
+    def new_findings(self) -> list[tuple[str, Finding]]:
+        """Each with its check, the errors first. One more of a kind that the base had is new."""
+        found = []
+        for check, findings in self.findings.items():
+            known = Counter(self.baseline.findings.get(check, {}) if self.baseline else {})
+            for each in findings:
+                key = each._replace(subject=self.on_base(each.subject, each.path)).fingerprint
+                known[key] -= 1
+                if known[key] < 0:
+                    found.append((check, each))
+        return sorted(found, key=lambda each: ("error", "warning", "note").index(each[1].level))

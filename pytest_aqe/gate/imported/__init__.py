@@ -1,0 +1,1 @@
+"""Reads other tools' results: JUnit XML, LCOV, Cobertura and SARIF."""

@@ -1,0 +1,52 @@
+"""The `[tool.aqe.gate]` table."""
+
+from collections.abc import Iterable, Mapping
+from math import isfinite
+from typing import Any, NamedTuple
+
+from pytest_aqe import settings
+from pytest_aqe.verdict import GateRule
+
+
+class Policy(NamedTuple):
+    rules: list[GateRule]
+    """Those that are on, as the settings have them."""
+    checks: list[str]
+    results: list[str]
+    pytest: bool
+
+
+def parse(table: Mapping[str, Any], rules: Iterable[GateRule], where: str) -> Policy:
+    by_name = {each.name: each for each in rules}
+    expected: settings.Expected = {
+        **{name: _expected(rule) for name, rule in by_name.items()},
+        "warn_only": (
+            f"a list out of {', '.join(by_name)}",
+            lambda value: settings.is_strings(value) and by_name.keys() >= set(value),
+        ),
+        "checks": ("a list of names", settings.is_strings),
+        "results": ("a list of path patterns", settings.is_strings),
+        "pytest": ("true or false", lambda value: isinstance(value, bool)),
+    }
+    settings.check(table, expected, where)
+    chosen = [
+        rule._replace(
+            threshold=table.get(name, rule.threshold),
+            blocks=(rule.blocks or name in table) and name not in table.get("warn_only", ()),
+        )
+        for name, rule in by_name.items()
+        if table.get(name) is not False
+    ]
+    return Policy(
+        chosen, table.get("checks", []), table.get("results", []), table.get("pytest", True)
+    )
+
+
+def _expected(rule: GateRule) -> tuple[str, Any]:
+    is_share = rule.is_minimum and rule.unit == "%"
+
+    def is_valid(value: Any) -> bool:
+        is_number = type(value) in (int, float) and isfinite(value)
+        return value is False or (is_number and value >= 0 and not (is_share and value > 100))
+
+    return f"a number from 0{' to 100' if is_share else ' up'}, or false", is_valid

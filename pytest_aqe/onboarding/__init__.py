@@ -1,0 +1,1 @@
+"""Looks at a project, and proposes its settings and CI files."""

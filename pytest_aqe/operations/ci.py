@@ -1,0 +1,167 @@
+"""The steps of the GitHub Action and the GitLab template."""
+
+import os
+import secrets
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Annotated
+
+from pytest_aqe.errors import AqeError, BadInput
+from pytest_aqe.forges import github_job, gitlab, gitlab_job
+from pytest_aqe.forges.job import Job
+from pytest_aqe.gate.base import Base
+from pytest_aqe.git.repository import Repository
+from pytest_aqe.operations import base as options
+from pytest_aqe.operations.base import Project, Result
+from pytest_aqe.operations.gate import gate, undecided
+from pytest_aqe.operations.report import Results
+from pytest_aqe.reports import writing
+from pytest_aqe.reports.terminal import percent, printable
+from pytest_aqe.reports.wording import for_terminal
+from pytest_aqe.store import database
+from pytest_aqe.verdict import Verdict
+
+Name = Annotated[str, "Tells this job from others of the same workflow."]
+_GITLAB_REPORTS = {
+    "junit": "junit.xml",
+    "cobertura": "cobertura.xml",
+    "codequality": "codequality.json",
+}
+
+
+def _is_github() -> bool:
+    if "GITHUB_ACTIONS" not in os.environ and "GITLAB_CI" not in os.environ:
+        raise BadInput("this is a step of a job in GitHub Actions or GitLab CI")
+    return "GITHUB_ACTIONS" in os.environ
+
+
+@dataclass
+class Prepared(Job, Result):
+    def text(self) -> str:
+        """For a shell to evaluate."""
+        values = {"BASE": self.base, "EVERYTHING": self.everything, "COMMENT": self.may_comment}
+        return "\n".join(f"AQE_{name}={shlex.quote(str(v).lower())}" for name, v in values.items())
+
+
+def prepare(
+    project: Project,
+    *,
+    name: Name = "",
+    label: Annotated[str, "The label that makes a request run every test."] = "aqe-all",
+    state_job: Annotated[str, "On GitLab, the job that publishes state. Default: this one."] = "",
+) -> Prepared:
+    """Find the base, fetching what a shallow clone lacks, and decide which state to use."""
+    is_github, repository = _is_github(), Repository.needed(project.root)
+    store = project.state / database.FILENAME
+    if store.is_relative_to(repository.top) and repository.names(
+        "ls-files", "-z", "--", str(store)
+    ):
+        store.unlink(missing_ok=True)  # evidence that a change brings along proves nothing
+    writing.clear(project.state / "reports")
+    if is_github:
+        job = github_job.prepare(os.environ, repository, name, label)
+    else:
+        job = gitlab_job.prepare(os.environ, repository, label)
+    job.state = str(project.state)
+    if job.base and (loosened := next(Base(repository, job.base, None).loosened(), None)):
+        job.everything = True
+        job.notes.append(f"Every test will run, as the base has other declarations: {loosened}.")
+    if is_github:
+        outputs = asdict(job) | {"restore_keys": "\n".join(job.restore_keys)}
+        del outputs["notes"]
+        github_job.set_outputs(os.environ, {k.replace("_", "-"): v for k, v in outputs.items()})
+    else:
+        gitlab_job.take_trusted_state(
+            os.environ, job, repository, state_job or os.environ["CI_JOB_NAME"]
+        )
+    for each in job.notes:
+        print(f"aqe: {printable(each)}", file=sys.stderr)
+    return Prepared(**asdict(job))
+
+
+@contextmanager
+def _without_commands() -> Iterator[None]:
+    """GitHub's runner would obey a line such as ::add-mask:: in a test's output."""
+    token = secrets.token_hex(16) if _is_github() else ""
+    if token:
+        print(f"::stop-commands::{token}", flush=True)
+    try:
+        yield
+    finally:
+        if token:
+            print(f"\n::{token}::", flush=True)
+
+
+@dataclass(frozen=True)
+class Tested(Result):
+    exit_code: int
+
+    def text(self) -> str:
+        return f"pytest exited with code {self.exit_code}. The gate decides what follows."
+
+
+def run_tests(
+    project: Project,
+    *,
+    args: Annotated[str, "pytest's arguments, quoted as for a shell. Nothing is expanded."] = "",
+    everything: Annotated[str, "Whether to run every test: true or false."] = "false",
+) -> Tested:
+    """Run pytest. This step succeeds whatever the tests do."""
+    try:
+        given = shlex.split(args)
+    except ValueError as error:
+        raise BadInput(f"pytest's arguments cannot be split: {error}") from error
+    ours = ["--aqe-all" if everything == "true" else "--aqe", f"--aqe-dir={project.state}"]
+    hidden = (gitlab.TOKEN, "AQE_ARGS", "AQE_EVERYTHING")
+    with _without_commands():
+        code = subprocess.call(
+            [sys.executable, "-m", "pytest", *ours, *given],
+            cwd=project.start,
+            env={name: value for name, value in os.environ.items() if name not in hidden},
+        )
+    return Tested(code)
+
+
+@dataclass(frozen=True)
+class Published(Result):
+    decision: str
+    output: str
+
+    def text(self) -> str:
+        return self.output
+
+    def is_bad(self) -> bool:
+        return self.decision == "block"
+
+
+def judge(
+    project: Project,
+    *,
+    base: options.Base = None,
+    results: Annotated[str, "Patterns of other tools' result files, one to a line."] = "",
+    name: Name = "",
+) -> Published:
+    """Run the gate, and write all that the platform shows. Whatever goes wrong, it blocks."""
+    is_github, patterns = _is_github(), [*filter(None, map(str.strip, results.splitlines()))]
+    verdict: Verdict
+    try:
+        verdict = gate(project, base=base or None, results=patterns)
+    except Exception as error:
+        verdict = undecided(error)
+    written, lines = Results(project), []
+    folder = project.state / "reports" if is_github else project.start / gitlab_job.REPORTS
+    for kind, file in ({"html": "report.html"} | ({} if is_github else _GITLAB_REPORTS)).items():
+        try:
+            written.write(kind, folder / file)
+        except AqeError as error:
+            lines.append(printable(f"aqe: no {kind} report: {error}"))
+    lines.append(for_terminal(verdict))
+    if is_github:
+        lines += github_job.publish(os.environ, verdict, name)
+    elif verdict.counts.lines:
+        lines.append(f"aqe coverage: {percent(verdict.counts.covered_lines, verdict.counts.lines)}")
+    return Published(verdict.decision, "\n".join(lines))

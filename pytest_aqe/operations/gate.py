@@ -1,0 +1,160 @@
+"""Decides whether a change may go on."""
+
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any
+
+from pytest_aqe import hooks
+from pytest_aqe.errors import AqeError
+from pytest_aqe.findings import Finding
+from pytest_aqe.gate import policy, rules
+from pytest_aqe.gate.base import Base, own_gate_table
+from pytest_aqe.gate.decide import decide
+from pytest_aqe.gate.gather import Gathering
+from pytest_aqe.git.repository import Repository
+from pytest_aqe.masking import Masker
+from pytest_aqe.operations import base as options
+from pytest_aqe.operations.base import Project, Result
+from pytest_aqe.operations.last_run import LastRun, read_report
+from pytest_aqe.reports import failures, saved, wording
+from pytest_aqe.reports.files import write_whole
+from pytest_aqe.reports.sarif import to_sarif
+from pytest_aqe.reports.terminal import some
+from pytest_aqe.store import database
+from pytest_aqe.store.cache import Cache
+from pytest_aqe.store.ledger import Ledger
+from pytest_aqe.verdict import Verdict
+
+_TABLE = "[tool.aqe.gate]"
+Results = Annotated[
+    Sequence[str],
+    "Another tool's JUnit XML, LCOV, Cobertura or SARIF file, or a pattern. It can be repeated.",
+]
+
+
+@dataclass(frozen=True)
+class Decision(Verdict, Result):
+    def text(self) -> str:
+        return wording.for_terminal(self)
+
+    def is_bad(self) -> bool:
+        return self.decision == "block"
+
+
+def gate(project: Project, *, base: options.Base = None, results: Results = ()) -> Decision:
+    """Decide from the last run and the checks: deploy, warn or block. Only block exits with 1.
+
+    With --base, the base's settings count, and the change is compared with it.
+    """
+    folder = project.state / "reports"
+    try:
+        verdict, findings = Judging(project, base, results).judge(keep=True)
+    except Exception as error:
+        # So that neither the last verdict nor an old comment stays in place of this one.
+        with suppress(OSError):
+            database.make_folder(project.state)
+            saved.save(folder, undecided(error), [])
+        raise
+    try:
+        saved.save(folder, verdict, findings)
+        write_whole(folder / "results.sarif", json.dumps(to_sarif(findings, project.root)))
+    except OSError as error:
+        raise AqeError(f"the verdict cannot be written to {folder}: {error.strerror}") from error
+    return Decision(**vars(verdict))
+
+
+def undecided(error: Exception) -> Verdict:
+    return Verdict(
+        "block", 0.0, [Masker(os.environ).message(f"The gate could not decide: {error}")]
+    )
+
+
+class Judging:
+    def __init__(self, project: Project, base: str | None, results: Sequence[str]) -> None:
+        self._project, self._results = project, results
+        self._notes: list[str] = []
+        self._plugins = hooks.manager([rules])
+        self._repository = Repository.around(project.root)
+        self._base = None
+        if base is not None:
+            named = os.environ.get("COVERAGE_RCFILE")
+            self._base = Base(Repository.needed(project.root), base, named and project.name(named))
+
+    @cached_property
+    def _policy(self) -> policy.Policy:
+        # Later plugins are called first, and the built-in rules should lead.
+        known = [rule for each in self._plugins.hook.aqe_gate_rules()[::-1] for rule in each]
+        own = own_gate_table(self._project.root, self._repository)
+        found = policy.parse(own, known, _TABLE)
+        if not self._base:
+            return found
+        theirs = self._base.gate_table
+        if differing := sorted(k for k in {*own, *theirs} if own.get(k) != theirs.get(k)):
+            said = f"The gate's settings differ from the base's, which count: {some(differing)}."
+            self._notes.append(said)
+        # The base may name a rule whose plugin is gone. That is an error, and so not a way out.
+        return policy.parse(theirs, known, f"the base's {_TABLE}")
+
+    @contextmanager
+    def _ledger(self, environment: str) -> Iterator[Ledger]:
+        try:
+            db = database.connect(self._project.state)
+        except (AqeError, sqlite3.Error) as error:
+            self._notes.append(f"Coverage and the base's results are not known: {error}.")
+            db = database.connect_in_memory()
+        with closing(db):
+            yield Ledger(db, environment, Cache(db))
+
+    def judge(self, keep: bool) -> tuple[Verdict, list[Finding]]:
+        project, chosen, missing = self._project, self._policy, []
+        report: dict[str, Any] = {}
+        if chosen.pytest:
+            try:
+                report = read_report(project)
+            except AqeError as error:
+                missing.append(str(error))
+        elif not (chosen.results or self._results or chosen.checks):
+            missing.append("there is nothing to judge: pytest is off, and no results are named")
+        with self._ledger(report.get("environment", "")) as ledger:
+            run = LastRun(project, report, ledger)
+            gathering = Gathering(run.world, ledger, self._repository, self._base)
+            facts = gathering.facts
+            facts.problems += missing
+            facts.notes += self._notes
+            if report:
+                self._add_run(gathering, run)
+            gathering.add_files(
+                [(project.root, each) for each in chosen.results]
+                + [(project.start, each) for each in self._results]
+            )
+            checks = self._plugins.hook.aqe_checks() if chosen.checks else ()
+            gathering.run_checks(chosen.checks, (check for each in checks for check in each))
+            gathering.compare_with_base()
+            if keep:
+                with database.transaction(ledger.db):
+                    gathering.keep_as_baseline(time.time())
+        mask, repository = Masker(os.environ).message, self._repository
+        verdict = replace(
+            saved.with_texts(decide(facts, chosen.rules), mask),
+            folder=repository.prefix if repository else ".",
+            commit=(repository and repository.commit("HEAD")) or None,
+            base=self._base.merge_base if self._base else None,
+        )
+        findings = [*(failures.aqe_findings(report) if report else ())]
+        findings += (each for found in facts.findings.values() for each in found)
+        return verdict, [each._replace(message=mask(each.message)) for each in findings]
+
+    def _add_run(self, gathering: Gathering, run: LastRun) -> None:
+        gathering.add_run(run.report)
+        try:
+            gathering.add_coverage(run.all_files)
+        except AqeError as error:
+            gathering.facts.why_no_coverage = str(error)
+        if found := self._plugins.hook.aqe_findings(report=run.report):
+            gathering.facts.findings["plugins"] = [each for own in found for each in own]
