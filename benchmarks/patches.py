@@ -42,11 +42,23 @@ def main() -> None:
                 *("--compare-branch=HEAD~", f"--format=json:{scratch}/theirs.json"),
             )
             theirs = json.loads(Path(scratch, "theirs.json").read_bytes())
-        own = ours["lines"], ours["lines"] - ours["covered_lines"]
-        other = theirs["total_num_lines"], theirs["total_num_violations"]
+        own = {(each["path"], line) for each in ours["files"] for line in each["statements"]}
+        other = {
+            (path, line)
+            for path, each in theirs["src_stats"].items()
+            for line in (*each["covered_lines"], *each["violation_lines"])
+        }
         found["commits that agree" if own == other else "commits that differ"] += 1
-        if own != other:
-            print(f"{commit[:10]}: changed and missed statements: aqe {own}, diff-cover {other}")
+        found["statements that both count"] += len(own & other)
+        for path, line in own ^ other:
+            blamed = run("git", "blame", "-sl", f"-L{line},{line}", "HEAD~..", "--", path)
+            if (path, line) in own and blamed.startswith("^"):
+                found["statements that changed only below their first line"] += 1
+            else:
+                found["other differences"] += 1
+                print(
+                    f"{commit[:10]} {path}:{line} counts for {'aqe' if (path, line) in own else 'diff-cover'}"
+                )
     print(*(f"{text}: {number}" for text, number in found.items()), sep="\n")
 
 

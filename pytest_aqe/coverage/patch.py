@@ -15,6 +15,8 @@ class PatchFile:
     covered_lines: int
     missing: list[tuple[int, int]]
     """The first and last line of each run of changed statements that no test ran."""
+    statements: list[int]
+    """The first line of each changed statement."""
 
 
 def changed_statements(file: FileCoverage, patch: Patch) -> int:
@@ -35,7 +37,6 @@ def patch_coverage(
         if changed := changed_statements(file, patches[name]):
             missing = changed & file.missing
             runs = bits.ranges(bits.unpack(missing), int(file.statements, 16))
-            found.append(
-                PatchFile(name, changed.bit_count(), (changed ^ missing).bit_count(), runs)
-            )
+            counts = changed.bit_count(), (changed ^ missing).bit_count()
+            found.append(PatchFile(name, *counts, runs, bits.unpack(changed)))
     return found
