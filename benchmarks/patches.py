@@ -56,9 +56,7 @@ def main() -> None:
                 found["statements that changed only below their first line"] += 1
             else:
                 found["other differences"] += 1
-                print(
-                    f"{commit[:10]} {path}:{line} counts for {'aqe' if (path, line) in own else 'diff-cover'}"
-                )
+                print(commit[:10], path, line, "aqe" if (path, line) in own else "diff-cover")
     print(*(f"{text}: {number}" for text, number in found.items()), sep="\n")
 
 

@@ -1,11 +1,16 @@
 """What pytest loads on every run: the options, and nothing else unless one of them is given."""
 
+import re
 import sys
-from argparse import SUPPRESS
+from argparse import SUPPRESS, ArgumentTypeError
 from collections.abc import Generator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 
 import pytest
+
+_SWITCH_IT_ON = (
+    "aqe", "aqe_all", "aqe_budget", "aqe_confidence", "aqe_effort", "aqe_shard", "aqe_plan",
+)  # fmt: skip
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -17,9 +22,49 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Run everything, record, and score what selection would have missed.",
     )
     add("--aqe-dir", metavar="DIR", help="Where state is kept. Default: .aqe under the rootdir.")
+    add(
+        "--aqe-budget",
+        type=_time,
+        metavar="TIME",
+        help="Spend this long, such as 90s or 5m, on the tests likeliest to fail. Defer the rest.",
+    )
+    add(
+        "--aqe-confidence",
+        type=_chance,
+        metavar="P",
+        help="Stop once the chance that no remaining test would fail is P. Defer the rest.",
+    )
+    add(
+        "--aqe-effort",
+        choices=("auto", "owed", "neighbours", "everything", "repeats"),
+        help="How much more than the owed tests to run. auto goes by the change's risk.",
+    )
+    add("--aqe-shard", type=_shard, metavar="K/N", help="Run shard K of N, counted from 1.")
+    add("--aqe-plan", metavar="FILE", help="Shard by the plan that `aqe plan -o FILE` froze.")
     # Files through which our own processes ask pytest for a plan, or to run some tests again.
-    add("--aqe-show-plan", help=SUPPRESS)
-    add("--aqe-orders", help=SUPPRESS)
+    for name in ("--aqe-show-plan", "--aqe-freeze", "--aqe-orders"):
+        add(name, help=SUPPRESS)
+
+
+def _time(text: str) -> float:
+    from pytest_aqe.durations import parse
+
+    if (seconds := parse(text)) is None:
+        raise ArgumentTypeError(f"must be a time such as 90s, 5m or 1h30m, not {text!r}")
+    return seconds
+
+
+def _chance(text: str) -> float:
+    if not re.fullmatch(r"0?\.\d{1,6}", text) or not float(text):
+        raise ArgumentTypeError(f"must be above 0 and below 1, such as 0.95, not {text!r}")
+    return float(text)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not (found and 1 <= int(found[1]) <= int(found[2]) <= 256):
+        raise ArgumentTypeError(f"must be K/N with K from 1 to N, and N at most 256, not {text!r}")
+    return int(found[1]), int(found[2])
 
 
 class _Unrewritten:
@@ -41,7 +86,9 @@ class _Unrewritten:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
     options = early_config.known_args_namespace
-    if (options.aqe or options.aqe_all) and not (options.help or options.version):
+    if any(getattr(options, name) for name in _SWITCH_IT_ON) and not (
+        options.help or options.version
+    ):
         sys.meta_path.insert(0, finder := _Unrewritten())
         early_config.add_cleanup(finder.remove)
         from pytest_aqe.plugin.start import start

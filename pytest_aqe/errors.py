@@ -1,5 +1,8 @@
 """Errors that a user can act on. Each carries the exit code of the `aqe` command."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class AqeError(Exception):
     """aqe could not do the job."""
@@ -11,3 +14,15 @@ class BadInput(AqeError):
     """The arguments, the settings or a file that the user gave are wrong."""
 
     exit_code = 2
+
+
+@contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    """Around the imports of what only an extra installs."""
+    try:
+        yield
+    except ImportError as error:
+        how = f"pip install '/path/to/the/clone[{name}]'"
+        raise AqeError(
+            f"this needs {error.name}, from the {name} extra of pytest-aqe: {how}"
+        ) from error

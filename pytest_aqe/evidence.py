@@ -3,6 +3,9 @@
 from collections.abc import Collection
 from enum import StrEnum
 from typing import Any, NamedTuple
+from zlib import crc32
+
+from pytest_aqe.learning.model import Record
 
 
 class Kind(StrEnum):
@@ -158,6 +161,7 @@ class History(NamedTuple):
 
     outcome: str = ""
     seconds: float = 0.0
+    """Without those of the wide fixtures that it happened to set up."""
     failure_rate: float = 0.0
     """Decayed, so that recent runs count most."""
     pending: list[str] = []
@@ -170,6 +174,39 @@ class History(NamedTuple):
     """Its seconds without set-up and teardown."""
     spread: float = 0.0
     """How far those have strayed from run to run."""
+    runs: int = 0
+    failures: int = 0
+    flakes: int = 0
+    since_failure: int = 0
+    phase: int = 0
+    """The place in PHASES that its markers name."""
+    verified: float = 0.0
+    """When it last passed."""
+    updated: float = 0.0
+
+    @property
+    def record(self) -> Record:
+        return Record(
+            self.runs,
+            self.failures,
+            self.flakes,
+            self.since_failure,
+            self.failure_rate,
+            self.seconds,
+        )
+
+
+class Share(NamedTuple):
+    """One shard's. Every test has one owner, which answers for it whether it is owed or fresh."""
+
+    number: int
+    count: int  # type: ignore[assignment]
+    owners: dict[str, int]
+    planned: list[str]
+
+    def owns(self, nodeid: str) -> bool:
+        owner = self.owners.get(nodeid) or self.owners.get(nodeid.partition("[")[0])
+        return self.number == (owner or crc32(path_of(nodeid).encode()) % self.count + 1)
 
 
 class Sharer(NamedTuple):
@@ -188,6 +225,9 @@ PASSING = frozenset(("passed", "skipped", "xfailed", "xpassed"))
 FAILING = frozenset(("failed", "error"))
 UNFINISHED = "unfinished"
 ALL_EARLIER = "*"
+PHASES = ("unit", "integration", "end-to-end", "performance")
+# The kinds of cause for which a test runs although nothing that it uses has changed.
+RECHECKS = frozenset(("expired", "effort", "planned"))
 
 
 def is_within(path: str, folder: str) -> bool:

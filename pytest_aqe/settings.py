@@ -1,6 +1,9 @@
 """The `[tool.aqe]` table of pyproject.toml."""
 
+import os
+import platform
 import re
+import sys
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
@@ -8,6 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_aqe.errors import BadInput
+
+TIERS = ("owed", "neighbours", "everything", "repeats")
 
 
 class Settings(NamedTuple):
@@ -18,8 +23,21 @@ class Settings(NamedTuple):
     reorder: bool = True
     miss_limit: int = 3
     retention_days: int = 30
+    rotation_days: float = 7
+    effort: str = TIERS[0]
     gate: Mapping[str, Any] = {}
     """Checked by the gate, which knows its plugins' rules."""
+
+    def environment_name(self, variables: Mapping[str, str]) -> str:
+        """Evidence and history are kept apart for each of these."""
+        parts = [
+            f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}",
+            f"{sys.platform}-{platform.machine()}",
+            variables.get("TOX_ENV_NAME", ""),
+            os.path.basename(sys.prefix) if f"{os.sep}.nox{os.sep}" in sys.prefix else "",
+            self.environment,
+        ]
+        return " ".join(filter(None, parts))
 
     def declared_inputs(self, nodeid: str) -> list[str] | None:
         """None where the user declared nothing, which differs from declaring no inputs."""
@@ -47,6 +65,11 @@ _EXPECTED: Expected = {
     "reorder": ("true or false", lambda value: isinstance(value, bool)),
     "miss_limit": ("a whole number above 0", _is_count),
     "retention_days": ("a whole number above 0", _is_count),
+    "rotation_days": (
+        "a number of days, or 0 for never",
+        lambda value: type(value) in (int, float) and 0 <= value < 1e6,
+    ),
+    "effort": (f"auto or one of {', '.join(TIERS)}", lambda value: value in ("auto", *TIERS)),
     "gate": ("a table", lambda value: isinstance(value, dict)),
 }
 

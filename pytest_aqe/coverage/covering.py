@@ -25,7 +25,7 @@ def tests_running(
             for number in ledger.versions.get(path, sources.get(path, "")).hit_by(lines):
                 questions[number].append(key)
     wanted = set(questions)
-    tests = ledger.inputs_at(snapshots[0])
+    tests = {n: inputs for n, (inputs, _) in ledger.evidence_at(snapshots[0], False).items()}
     for nodeid in sorted(tests, key=lambda each: (len(tests[each]), each)):
         for key in {
             key for number in wanted.intersection(tests[nodeid]) for key in questions[number]

@@ -53,6 +53,10 @@ class Gathering:
                 )
         if report["scope"]["paths"] != ["."]:
             facts.notes.append(f"pytest looked for tests in {some(report['scope']['paths'])}.")
+        if (effort := report["run"].get("effort")) and effort["reasons"]:
+            facts.notes.append(
+                f"The effort was {effort['tier']}, as {'; '.join(effort['reasons'])}."
+            )
         fresh = [each["id"] for each in report["tests"] if each["status"] == "fresh"]
         if self._base and (loosened := list(self._base.loosened(fresh))):
             said = f"declared inputs differ from the base's ({some(loosened)})"

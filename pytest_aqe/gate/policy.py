@@ -5,6 +5,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from pytest_aqe import settings
+from pytest_aqe.gate.rules import DEFERRED
 from pytest_aqe.verdict import GateRule
 
 
@@ -26,10 +27,12 @@ def parse(table: Mapping[str, Any], rules: Iterable[GateRule], where: str) -> Po
         ),
         "checks": ("a list of names", settings.is_strings),
         "results": ("a list of path patterns", settings.is_strings),
+        "allow_deferred": ("true or false", lambda value: isinstance(value, bool)),
         "pytest": ("true or false", lambda value: isinstance(value, bool)),
     }
     settings.check(table, expected, where)
-    chosen = [
+    chosen = [DEFERRED._replace(blocks=not table.get("allow_deferred"))]
+    chosen += [
         rule._replace(
             threshold=table.get(name, rule.threshold),
             blocks=(rule.blocks or name in table) and name not in table.get("warn_only", ()),

@@ -33,6 +33,14 @@ def _failures(facts: Facts) -> Reading:
     return Reading(len(failures), f"{text}, {old:,} of them on the base too" if old else text)
 
 
+def _deferred(facts: Facts) -> Reading:
+    if not (facts.report and facts.report["run"]["deferred"]):
+        return Reading(0, "none was deferred")
+    found = [each["id"] for each in facts.report["tests"] if each["status"] == "deferred"]
+    said = f"{count(len(found), 'owed test')} did not run, as {facts.report['run']['stopped']}"
+    return Reading(len(found), said, found)
+
+
 def _patch_coverage(facts: Facts) -> Reading:
     if facts.changed is None:
         return _NO_BASE
@@ -160,6 +168,7 @@ FIXED = (
     GateRule("failures", "Failing tests", _failures, blocks=True),
     GateRule("results", "Missing or stale results", _results, blocks=True),
 )
+DEFERRED = GateRule("deferred", "Deferred tests", _deferred)
 
 
 @hookimpl

@@ -28,13 +28,16 @@ def problems(
     if run["exit_code"] and not (run["failed"] or report["collection_errors"]):
         why = _EXITS.get(run["exit_code"], "")
         yield f"pytest exited with code {run['exit_code']} {why}".strip()
+    elif shard := report["scope"].get("shard"):
+        yield f"this is only shard {shard['number']} of {shard['count']}: run `aqe merge`"
     elif not (tests or report["collection_errors"]):
         yield "pytest found no tests"
     if run["dead_workers"]:
         yield f"{count(run['dead_workers'], 'xdist worker')} died"
     if why := report["scope"].get("incomplete"):
         yield f"not the whole suite has a result, as {why}"
-    if left := [each["id"] for each in tests if each.get("outcome", UNFINISHED) == UNFINISHED]:
+    due = (each for each in tests if each["status"] != "deferred")
+    if left := [each["id"] for each in due if each.get("outcome", UNFINISHED) == UNFINISHED]:
         yield f"{count(len(left), 'owed test')} did not finish: {some(left)}"
 
 

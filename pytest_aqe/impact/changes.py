@@ -41,7 +41,7 @@ class Changes:
         test_files: set[str],
     ) -> None:
         self.snapshot, self._world, self._ledger = snapshot, world, ledger
-        self._settings, self._test_files = settings, test_files
+        self._settings, self.test_files = settings, test_files
         self.marks = Marks(snapshot, ledger)
         self.graph = Graph(snapshot, world)
         self.diffs: dict[str, Diff] = {}
@@ -87,7 +87,7 @@ class Changes:
         # Not needed, and so not imported, when nothing has changed.
         from pytest_aqe.impact.statements import Statements
 
-        return Statements(self.marks, self.graph, self._world, self._test_files)
+        return Statements(self.marks, self.graph, self._world, self.test_files)
 
     @property
     def _spread(self) -> Spread:

@@ -8,11 +8,10 @@ from pytest_aqe.fingerprints import ABSENT
 from pytest_aqe.impact.aftermath import Aftermath
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.plan import Plan
+from pytest_aqe.learning.model import blend
 from pytest_aqe.record.recording import Recording
 
 _NO_HISTORY = History()
-# The weight of the latest run in a test's failure rate and duration.
-_WEIGHT = 0.3
 
 
 class Outcome(NamedTuple):
@@ -45,25 +44,30 @@ def store_run(
     commit = Commit(plan, recordings, passed, started)
     gone = _forget_what_is_gone(commit, outcomes)
     history = plan.history if commit.generation == plan.generation + 1 else ledger.history()
-    changed, doubts = {}, {}
+    changed, doubts, now = {}, {}, started / 1e9
+    records = {nodeid: test for each in recordings for nodeid, test in each.tests.items()}
     for nodeid, (outcome, seconds, call) in outcomes.items():
         before = history.get(nodeid, _NO_HISTORY)
         if doubt := _doubt(before, outcome, nodeid in fresh, nodeid in plan.holding):
             doubts[nodeid] = doubt
+        own = records.get(nodeid)
+        seconds = max(seconds - own.shared_seconds, 0) if own else seconds
         changed[nodeid] = before._replace(
+            **before.record.after(outcome in FAILING, seconds, doubt == "flaky")._asdict(),
             outcome=outcome,
-            seconds=_blend(before.seconds, seconds) if before.outcome else seconds,
-            failure_rate=_blend(before.failure_rate, outcome in FAILING),
             needs=(nodeid in passed and (plan.request.only or {}).get(nodeid)) or before.needs,
             pending=[] if nodeid in passed else before.pending,
             doubt="" if doubt == "flaky" else doubt or before.doubt,
+            phase=own.phase if own else before.phase,
+            verified=now if nodeid in passed else before.verified,
+            updated=now,
         )
         if outcome == "passed":
             changed[nodeid] = changed[nodeid]._replace(
-                call=_blend(before.call, call) if before.call else call,
-                spread=_blend(before.spread, abs(call - before.call)) if before.call else 0.0,
+                call=blend(before.call, call) if before.call else call,
+                spread=blend(before.spread, abs(call - before.call)) if before.call else 0.0,
             )
-    recorded = {nodeid for each in recordings for nodeid in each.tests}
+    recorded = set(records)
     # Evidence that holds for this very code must not outlive a failure, or a pass that left none.
     spent = [n for n in outcomes if n in plan.holding and outcomes[n].outcome in FAILING]
     spent = [n for n in spent if doubts.get(n) != "unexplained"]
@@ -78,20 +82,19 @@ def store_run(
         pending = {nodeid: why for nodeid, why in aftermath.pending.items() if nodeid not in gone}
         for nodeid, why in pending.items():
             changed[nodeid] = (changed.get(nodeid) or history.get(nodeid, _NO_HISTORY))._replace(
-                pending=why
+                pending=why, updated=now
             )
         # Their older evidence goes with other values in the shared state than today's.
         ledger.drop_evidence(
             False, {*aftermath.disturbers, *pending} & commit.tests.keys(), commit.number
         )
     ledger.save_history(changed)
+    ledger.save_shared_seconds(
+        {k: v for each in recordings for k, v in each.shared_seconds.items()}
+    )
     commit.world.forget_other_files()
     ledger.cache.save()
     return Stored(commit, pending, doubts, changed)
-
-
-def _blend(so_far: float, latest: float) -> float:
-    return so_far + _WEIGHT * (latest - so_far)
 
 
 def _doubt(before: History, outcome: str, was_fresh: bool, is_unchanged: bool) -> str:

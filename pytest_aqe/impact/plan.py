@@ -1,7 +1,7 @@
 """Decides which tests are owed and which files need not be collected."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,9 +15,11 @@ from pytest_aqe.evidence import (
     Evidence,
     Input,
     Kind,
+    Share,
     is_within,
     path_of,
 )
+from pytest_aqe.impact import effort, rotation
 from pytest_aqe.impact.changes import Changes
 from pytest_aqe.impact.layout import Layout, Listing
 from pytest_aqe.impact.sharing import IMPORT, Sharing, import_sharers
@@ -30,6 +32,8 @@ _FAILED = Cause("failed", "it failed when it last ran")
 _UNFINISHED = Cause("unfinished", "it did not finish when it last ran")
 _MISS = Cause("miss", "it once failed although nothing that it was seen to use had changed")
 _ALWAYS = Cause("always", "the always_run setting names it")
+_PLANNED = Cause("planned", "the frozen plan has it run")
+_NEIGHBOUR = Cause("effort", "it is a neighbour of the change")
 
 
 def reads_changed_state(pending: list[str]) -> Cause:
@@ -44,6 +48,9 @@ class Request(NamedTuple):
     """A hash of all else that decides which tests are collected and kept."""
     must_collect: list[str]
     """Files of which a test is named, or "." if another plugin has to see every file."""
+    now: float
+    effort: str
+    share: Share | None = None
     only: dict[str, list[str]] | None = None
     """Run just these tests, each after those listed for it and those that it is known to need."""
 
@@ -77,6 +84,12 @@ class Plan:
             sharers |= import_sharers(self._analysed(self.latest).snapshot)
         self.sharing = Sharing(sharers, self.layout)
         self._judge()
+        self.clock, self.effort = rotation.clock(ledger, request.now), effort.Effort()
+        self.rechecked: set[str] = set()
+        """Tests that are owed although their evidence holds. A failure of one is unexplained."""
+        if request.only is None:
+            self._recheck()
+        self._needed_modules: dict[str, Changes] = {}
         self._add_prerequisites()
         self._choose_paths()
 
@@ -172,11 +185,44 @@ class Plan:
                         self.layout.listings[path] = Listing.of(evidence)
                     break
 
+    def _recheck(self) -> None:
+        changes, share = self.changes.get(self.latest or 0), self.request.share
+        fresh = {nodeid: each for nodeid, each in self.holding.items() if nodeid not in self.owed}
+        self.effort = effort.choose(self.request.effort, changes, self.history, self.ledger)
+        causes = dict.fromkeys(share.planned if share else (), _PLANNED)
+        if self.effort.reaches("everything"):
+            causes |= dict.fromkeys(fresh, Cause("effort", "the effort is {}", self.effort.tier))
+        elif changes and self.effort.reaches("neighbours"):
+            reached = [
+                n for n, cause in self.owed.items() if cause.kind in ("edit", "import", "input")
+            ]
+            causes |= dict.fromkeys(
+                effort.neighbours(changes, self.ledger, fresh, reached), _NEIGHBOUR
+            )
+        for nodeid, phase in rotation.expired(
+            self.history, self.settings.rotation_days, self.clock
+        ).items():
+            causes[nodeid] = Cause("expired", "its pass has expired, in the {} phase", phase)
+        self.rechecked = causes.keys() & fresh.keys()
+        self.owed |= {nodeid: causes[nodeid] for nodeid in self.rechecked}
+
+    def _is_ours(self, nodeid: str) -> bool:
+        return self.request.share is None or self.request.share.owns(nodeid)
+
+    def needs_of(self, nodeid: str) -> list[str]:
+        """The tests and imports that must come before it."""
+        history, inputs = self.history.get(nodeid), self.inputs_of(nodeid)
+        writers = (each.at or each.name for each in self.sharing.prerequisites(nodeid, inputs))
+        return [*history.needs, *history.pending[1:], *writers] if history else [*writers]
+
     def is_wanted(self, nodeid: str) -> bool:
         path = path_of(nodeid)
         if path not in self._selected:
             return self.request.covers(path)
         return nodeid in self._selected[path]
+
+    def selected_in(self, path: str) -> Iterable[str]:
+        return self._selected[path]
 
     @cached_property
     def _selected(self) -> dict[str, dict[str, None]]:
@@ -190,18 +236,20 @@ class Plan:
 
     def _add_prerequisites(self) -> None:
         only = self.request.only
-        queue = [each for each in self.owed if self.is_wanted(each)] if only is None else [*only]
+        queue = (
+            [n for n in self.owed if self.is_wanted(n) and self._is_ours(n)]
+            if only is None
+            else [*only]
+        )
+        subclasses = self.ledger.inputs.get(SUBCLASSES)
         self.wanted = set(queue)
         """The known tests that will run."""
         self.collect_all = False
         everything_before = ""
         for nodeid in queue:
-            history, inputs = self.history.get(nodeid), self.inputs_of(nodeid)
-            needs = [*history.needs, *history.pending[1:]] if history else []
-            needs += (only or {}).get(nodeid, ())
-            needs += (each.at or each.name for each in self.sharing.prerequisites(nodeid, inputs))
-            self.collect_all |= SUBCLASSES in inputs
-            for each in needs:
+            if subclasses and nodeid in self.evidence:
+                self.collect_all |= subclasses in self.evidence[nodeid][0].inputs
+            for each in (*self.needs_of(nodeid), *(only or {}).get(nodeid, ())):
                 if each == ALL_EARLIER:
                     everything_before = max(everything_before, nodeid, key=self.layout.position)
                 elif each.startswith(IMPORT):
@@ -240,15 +288,30 @@ class Plan:
         changes = self.changes.get(self.latest or 0)
         return changes is not None and bool(self._files_that_load(module, changes))
 
+    @property
+    def known_files(self) -> Container[str]:
+        """Those of which it is known what collecting them would give."""
+        return self._selected
+
+    @property
+    def may_skip_files(self) -> bool:
+        return not self.collect_all and "." not in self.request.must_collect
+
+    def files_to_collect_for(self, tests: Iterable[str]) -> set[str]:
+        """The tests' own, and those whose imports have to come before any test."""
+        files = {*map(path_of, tests), *self.request.must_collect, *self._namesakes()}
+        self._add_loaders(files)
+        return files
+
     def _choose_paths(self) -> None:
         request, listings = self.request, self.layout.listings
-        if self.latest is None or self.collect_all or "." in request.must_collect:
+        if self.latest is None or not self.may_skip_files:
             return
         collect = {*request.must_collect, *map(path_of, self.wanted)}
         if request.only is None:
             collect.update(path for path in listings if path not in self._selected)
             for path, tests in self._selected.items():
-                if not self.holding.keys() >= tests.keys():
+                if any(map(self._is_ours, tests.keys() - self.holding.keys())):
                     collect.add(path)
         if request.only is None:
             collect |= self._namesakes()
@@ -296,7 +359,13 @@ class Plan:
             for changes in self.changes.values():
                 needed |= dict.fromkeys(changes.to_load(), changes)
                 self.must_load.update(changes.to_load())
-        for module, changes in sorted(needed.items(), key=lambda each: each[0] not in collect):
+        self._needed_modules = needed
+        self._add_loaders(collect)
+
+    def _add_loaders(self, collect: set[str]) -> None:
+        for module, changes in sorted(
+            self._needed_modules.items(), key=lambda each: each[0] not in collect
+        ):
             files = self._files_that_load(module, changes)
             if files and collect.isdisjoint(files):
                 collect.add(min(files, key=lambda path: len(self.layout.listings[path].members)))

@@ -5,7 +5,7 @@ from collections.abc import Container
 from functools import cached_property
 from itertools import accumulate
 
-from pytest_aqe.evidence import ALL_EARLIER, FAILING, SERVICE, Effect, Input
+from pytest_aqe.evidence import ALL_EARLIER, FAILING, RECHECKS, SERVICE, Effect, Input
 from pytest_aqe.impact.layout import Position
 from pytest_aqe.impact.plan import Plan
 
@@ -54,7 +54,9 @@ class Suspects:
             return [ALL_EARLIER]
         if not (past and past.outcome in FAILING):
             cause = plan.owed.get(nodeid)
-            is_unexplained = past is not None and (cause is None or cause.kind == "needed")
+            is_unexplained = past is not None and (
+                cause is None or cause.kind in ("needed", *RECHECKS)
+            )
             if is_unexplained or SERVICE in inputs:
                 return [ALL_EARLIER]
         writers = list(plan.sharing.writers_seen_by(nodeid, inputs))

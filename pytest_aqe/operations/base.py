@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from pytest_aqe import durations
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.store import database
 
@@ -28,6 +29,13 @@ def at_least(lowest: float, **options: float) -> None:
     for name, value in options.items():
         if not value >= lowest:
             raise BadInput(f"--{name.replace('_', '-')} must be at least {lowest}, but is {value}")
+
+
+def seconds_in(**option: str) -> float:
+    ((name, text),) = option.items()
+    if (seconds := durations.parse(text)) is None:
+        raise BadInput(f"--{name} must be a time such as 90s, 5m or 1h30m, not {text!r}")
+    return seconds
 
 
 class Result:

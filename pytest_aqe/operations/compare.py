@@ -58,7 +58,7 @@ def compare(
 ) -> Comparison:
     """Compare two runs: their figures, their failures and their tests' times."""
     with project.store() as db:
-        known = {each["id"]: each for each in runs.summaries(db)}
+        known = {each["id"]: each for each in runs.own_summaries(db)}
         if len(known) < 2:
             raise AqeError("it takes two runs to compare")
         numbers = (

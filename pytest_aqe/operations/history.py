@@ -78,11 +78,15 @@ def history(
     """Show the time that selection has saved, beside the share of failures that it missed."""
     at_least(0, last=last)
     with project.store() as db:
-        found, doubts = runs.summaries(db), runs.doubted(db)
+        found, doubts = runs.own_summaries(db), runs.doubted(db)
     audits = [run for run in found if "would_skip" in run]
     misses = sum(run["misses"] for run in found)
     flaky = sum(run["flaky"] for run in found)
-    failures = max(sum(run["failed"] - run["failed_again"] for run in audits) - flaky, misses)
+    # Outside audits, a fresh test fails only where rotation or a higher effort runs it.
+    rechecked = sum(run["unexplained"] for run in found if "would_skip" not in run)
+    failures = max(
+        rechecked + sum(run["failed"] - run["failed_again"] for run in audits) - flaky, misses
+    )
     return History(
         len(found),
         round(sum(run["seconds"] for run in found), 3),

@@ -54,7 +54,7 @@ class Results:
     @cached_property
     def runs(self) -> list[dict[str, Any]]:
         with self._project.store() as db:
-            found = runs.summaries(db)
+            found = runs.own_summaries(db)
         return [each for each in found if each["environment"] == self.report["environment"]]
 
     @cached_property

@@ -14,9 +14,11 @@ from pytest_aqe import processes
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.evidence import path_of
 from pytest_aqe.masking import Masker
-from pytest_aqe.operations.base import Project, Result
+from pytest_aqe.operations.base import Project, Result, seconds_in
 from pytest_aqe.reports import terminal
+from pytest_aqe.reports.files import write_whole
 from pytest_aqe.reports.terminal import count, duration, printable
+from pytest_aqe.schedule import shards
 from pytest_aqe.settings import matches
 
 _SHOWN = 30
@@ -38,6 +40,25 @@ class PlannedTest:
     seconds: float
     """How long it has taken before."""
     reason: Reason | None
+    chance: float | None
+    """Of failing, if anything is known of it."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    phase: str
+    period_days: float
+    tests: int
+    seconds: float
+    due: list[int]
+    """How many passes expire today, tomorrow and so on."""
+
+    def text(self) -> str:
+        due = " ".join(map(str, self.due[:15]))
+        return (
+            f"  {self.phase:<12} within {self.period_days:g} days: {count(self.tests, 'test')}"
+            f" ({duration(self.seconds)}); due by day from today: {due}"
+        )
 
 
 @dataclass(frozen=True)
@@ -47,6 +68,10 @@ class Selection(Result):
     unaffected: int
     seconds_saved: float
     notices: list[str]
+    effort: dict[str, Any] | None
+    cycle: list[Phase]
+    shards: int
+    """As many as it takes to end within the target, going by the recorded times."""
 
     def text(self) -> str:
         seconds = duration(sum(each.seconds for each in self.owed))
@@ -60,6 +85,15 @@ class Selection(Result):
             lines += ("", "In order:", *(f"  {printable(each.id)}" for each in self.owed[:_SHOWN]))
         if len(self.owed) > _SHOWN:
             lines.append(f"  and {len(self.owed) - _SHOWN:,} more (--json lists all)")
+        if self.effort:
+            lines += (
+                "",
+                printable("; ".join((f"Effort: {self.effort['tier']}", *self.effort["reasons"]))),
+            )
+        if self.shards > 1:
+            lines += ("", f"It would take {self.shards} shards to meet the target.")
+        if self.cycle:
+            lines += ("", "Rotation:", *(each.text() for each in self.cycle))
         return "\n".join(lines)
 
 
@@ -82,13 +116,29 @@ class Explanation(Result):
         return "\n".join(map(printable, lines))
 
 
-def plan(project: Project, pytest_args: PytestArguments = ()) -> Selection:
+def plan(
+    project: Project,
+    pytest_args: PytestArguments = (),
+    *,
+    output: Annotated[Path | None, "Freeze the plan in this file, for --aqe-plan."] = None,
+    target: Annotated[str, "How long the tests of a shard may take."] = "5m",
+) -> Selection:
     """Show which tests are owed, in order, and why. No test is run."""
-    report = _ask_pytest(project, pytest_args)
-    tests = _tests(report)
+    seconds = seconds_in(target=target)
+    with tempfile.TemporaryDirectory(prefix="aqe-") as scratch:
+        report = _ask_pytest(project, pytest_args, f"--aqe-freeze={scratch}/plan.json")
+        frozen = shards.FrozenPlan.read(Path(scratch, "plan.json"))
+    if output:
+        try:
+            write_whole(project.start / output, frozen.to_json())
+        except OSError as error:
+            raise AqeError(f"cannot write {output}: {error.strerror}") from error
     run = report["run"]
     return Selection(
-        [t for t in tests if t.owed], run["fresh"], run["seconds_saved"], report["notices"]
+        [each for each in _tests(report) if each.owed],
+        *(run["fresh"], run["seconds_saved"], report["notices"], run.get("effort")),
+        [Phase(**each) for each in report["cycle"]],
+        shards.suggest(frozen, seconds),
     )
 
 
@@ -122,16 +172,17 @@ def _tests(report: dict[str, Any]) -> list[PlannedTest]:
             each["status"] == "owed",
             each["seconds"],
             Reason(**each["reason"]) if "reason" in each else None,
+            (chance := report["chances"].get(each["id"])) and round(chance, 4),
         )
         for each in report["tests"]
     ]
 
 
-def _ask_pytest(project: Project, args: Sequence[str]) -> dict[str, Any]:
+def _ask_pytest(project: Project, args: Sequence[str], *more: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="aqe-") as scratch:
         file = Path(scratch, "plan.json")
         ours = ("--aqe", f"--aqe-dir={project.state}", f"--aqe-show-plan={file}", "--collect-only")
-        done = processes.run_pytest([*ours, "-qq", *args], project.root, os.environ)
+        done = processes.run_pytest([*ours, *more, "-qq", *args], project.root, os.environ)
         if done.returncode not in (0, 5) or not file.exists():
             output = Masker(os.environ).message("\n".join(done.stdout.strip().splitlines()[-20:]))
             error = BadInput if done.returncode == 4 else AqeError

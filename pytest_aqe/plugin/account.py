@@ -1,17 +1,19 @@
 """What became of every test that the command asks for, and why. It is written as report.json."""
 
 import time
-from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from pytest_aqe import __version__
-from pytest_aqe.evidence import FAILING, Cause, History
+from pytest_aqe.evidence import Cause, History
 from pytest_aqe.impact.plan import NEW, Plan, reads_changed_state
+from pytest_aqe.learning.model import SKIPPABLE, Signs
 from pytest_aqe.plugin.context import Context
-from pytest_aqe.plugin.invocation import environment_name
 from pytest_aqe.plugin.results import Results
 from pytest_aqe.plugin.selection import Selected
-from pytest_aqe.reports.writing import REPORT_VERSION
+from pytest_aqe.reports.writing import REPORT_VERSION, tally
+from pytest_aqe.settings import TIERS
+from pytest_aqe.store.runs import Row
 
 _NAMED = Cause("named", "it was named on the command line")
 _EVERYTHING = Cause("everything", "every test was run")
@@ -25,12 +27,18 @@ class Account:
         self._context, self.plan, self.results = context, plan, results
         self._selected, self._selects = selected, selects
         uncollected = [nodeid for path in selected.skipped_paths for nodeid in plan.skipped[path]]
+        # Where the run ended before the second lot was collected, or another shard has the tests.
+        late = [n for path in selected.postponed for n in plan.selected_in(path)]
+        if late or plan.request.share:
+            uncollected = [nodeid for nodeid in (*uncollected, *late) if nodeid in plan.fresh]
+        to_run = [*selected.to_run, *(nodeid for nodeid in late if nodeid in plan.wanted)]
         self.fresh = {*uncollected, *selected.fresh}
         """The tests that had evidence for the present code when the run began."""
-        self.suite = dict.fromkeys(
-            (*selected.to_run, *results.results, *selected.fresh, *uncollected)
-        )
-        self._to_run = set(selected.to_run)
+        self.skippable = self.fresh | plan.rechecked
+        self.suite = dict.fromkeys((*to_run, *results.results, *selected.fresh, *uncollected))
+        self._to_run = set(to_run)
+        self.stopped = ""
+        """Why tests were deferred."""
         self.is_partial, self.is_collected = selected.is_partial, selected.is_finished
         self.skipped_paths = selected.skipped_paths
         self.doubts: dict[str, str] = {}
@@ -70,7 +78,7 @@ class Account:
             reason |= {"path": cause.path, "line": cause.line}
         entry = {
             "id": nodeid,
-            "status": "ran" if result else "owed",
+            "status": "ran" if result else "deferred" if self.stopped else "owed",
             "seconds": seconds,
             "reason": reason,
         }
@@ -84,42 +92,57 @@ class Account:
             entry["doubt"] = self.doubts[nodeid]
         return entry
 
+    def _entries(self) -> list[dict[str, Any]]:
+        entries, share = map(self._entry, self.suite), self.plan.request.share
+        if share is None:
+            return list(entries)
+        # Another shard answers for the tests that this one borrowed, unless they failed here.
+        return [
+            each if share.owns(each["id"]) else each | {"borrowed": True}
+            for each in entries
+            if "failure" in each or share.owns(each["id"])
+        ]
+
+    def rows(self, signs: Mapping[str, Signs]) -> list[Row]:
+        """For the history of runs."""
+        share = self.plan.request.share
+        return [
+            (
+                n,
+                each.outcome,
+                round(each.seconds, 4),
+                signs.get(n, SKIPPABLE if n in self.fresh else None),
+            )
+            for n, each in self.results.results.items()
+            if share is None or share.owns(n)
+        ]
+
     def report(self, exit_code: int, seconds: float, **sections: Any) -> dict[str, Any]:
-        context = self._context
-        tests = list(map(self._entry, self.suite))
-        statuses = Counter(each["status"] for each in tests)
+        context, tests = self._context, self._entries()
         saved = sum(each["seconds"] for each in tests if each["status"] == "fresh")
-        doubts = Counter(self.doubts.values())
-        run = {
+        run: dict[str, Any] = {
             "started": time.strftime(
                 "%Y-%m-%dT%H:%M:%SZ", time.gmtime(context.places.started / 1e9)
             ),
             "seconds": round(seconds, 3),
             "mode": "select" if self._selects else "all",
             "exit_code": exit_code,
-            "tests": len(tests),
-            "ran": statuses["ran"],
-            "fresh": statuses["fresh"],
-            "owed": statuses["owed"],
-            "failed": sum(each.get("outcome") in FAILING for each in tests),
-            "failed_again": sum(
-                each.get("outcome") in FAILING and each["reason"]["kind"] == "failed"
-                for each in tests
-            ),
+            **tally(tests),
             "seconds_saved": round(max(saved - self.extra_seconds, 0.0), 3),
-            "unexplained": doubts["unexplained"],
-            "misses": doubts["miss"],
-            "flaky": doubts["flaky"],
             "dead_workers": self.dead_workers,
         }
+        if run["deferred"]:
+            run["stopped"] = self.stopped
+        if self._selects and self.plan.request.effort != TIERS[0]:
+            run["effort"] = self.plan.effort._asdict()
         if not self._selects and self.plan.latest is not None and not context.cannot_record:
-            skippable = [each for each in tests if each["id"] in self.fresh]
+            skippable = [each for each in tests if each["id"] in self.skippable]
             run["would_skip"] = len(skippable)
             run["would_save"] = round(sum(each["seconds"] for each in skippable), 3)
         return {
             "version": REPORT_VERSION,
             "aqe": __version__,
-            "environment": environment_name(context),
+            "environment": context.environment_name,
             "run": run,
             "notices": list(dict.fromkeys(context.notices)),
             **sections,

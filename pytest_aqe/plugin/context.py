@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,10 +44,13 @@ class Context:
         self.environment, self.import_folders = environment, import_folders
         """As they were before any of the project's code ran."""
         self.coverage_table = coverage_table
+        self.environment_name = settings.environment_name(environment)
         self.recorder: Recorder | None = None
         self.cannot_record = ""
         self.is_run_as_module = getattr(sys.modules["__main__"], "__package__", "") == "pytest"
         """`python -m pytest` puts the working directory on the import path."""
+        self.clock = time.time
+        """Held here, where a test that freezes the time does not look."""
         self.notices: list[str] = []
         self._names: dict[Path, str] = {}
 

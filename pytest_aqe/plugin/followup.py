@@ -10,7 +10,7 @@ import pytest
 from pytest_aqe import processes
 from pytest_aqe.evidence import FAILING
 from pytest_aqe.plugin.context import Context
-from pytest_aqe.plugin.invocation import Invocation
+from pytest_aqe.plugin.invocation import Invocation, with_options
 from pytest_aqe.plugin.orders import Orders
 from pytest_aqe.plugin.results import Result, Results
 from pytest_aqe.plugin.workers import Crew, Delivery
@@ -21,7 +21,7 @@ class StandIn:
 
     def __init__(self, context: Context, file: Path) -> None:
         self._config, self._file = context.config, file
-        self._crew = Crew(context, Invocation(context), Orders(*json.loads(file.read_bytes())))
+        self._crew = Crew(context, Invocation(context), Orders.from_json(file.read_bytes()))
         self._reports: list[dict[str, Any]] = []
         file.unlink()
 
@@ -48,9 +48,8 @@ class FollowUp:
         with tempfile.TemporaryDirectory(prefix="aqe-") as scratch:
             file = Path(scratch, "orders.json")
             file.write_text(json.dumps(orders), encoding="utf-8")
-            args = [*config.invocation_params.args]
-            end = args.index("--") if "--" in args else len(args)
-            args[end:end] = (f"--aqe-orders={file}", "--maxfail=0", *self._same_conditions(scratch))
+            options = f"--aqe-orders={file}", "--maxfail=0", *self._same_conditions(scratch)
+            args = with_options(config, *options)
             done = processes.run_pytest(
                 args, config.invocation_params.dir, context.environment, context.is_run_as_module
             )

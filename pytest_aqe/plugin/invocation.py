@@ -1,7 +1,6 @@
 """Reads the pytest command: what it asks for, and which of its settings can change a verdict."""
 
 import os
-import platform
 import re
 import sys
 import warnings
@@ -44,16 +43,11 @@ def is_dry(options: object) -> bool:
     return any(getattr(options, name, False) for name in _DRY)
 
 
-def environment_name(context: Context) -> str:
-    """Evidence and history are kept apart for each of these."""
-    parts = [
-        f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}",
-        f"{sys.platform}-{platform.machine()}",
-        context.environment.get("TOX_ENV_NAME", ""),
-        os.path.basename(sys.prefix) if f"{os.sep}.nox{os.sep}" in sys.prefix else "",
-        context.settings.environment,
-    ]
-    return " ".join(filter(None, parts))
+def with_options(config: pytest.Config, *options: str) -> list[str]:
+    """The command's own arguments, with more that override them."""
+    args = [*config.invocation_params.args]
+    end = args.index("--") if "--" in args else len(args)
+    return [*args[:end], *options, *args[end:]]
 
 
 def _given(config: pytest.Config) -> dict[str, Any]:
@@ -139,4 +133,8 @@ class Invocation:
         # These pick among the items, or give paths that we have not resolved.
         if self.follows_last_run or self._config.getoption("pyargs"):
             must_collect.append(".")
-        return Request(self.paths, self._hash(filters), must_collect)
+        context = self._context
+        effort = self._config.getoption("aqe_effort") or context.settings.effort
+        return Request(
+            self.paths, self._hash(filters), must_collect, context.places.started / 1e9, effort
+        )

@@ -11,6 +11,10 @@ from pytest_aqe.evidence import Input, Kind
 from pytest_aqe.settings import Settings
 
 _ORDER_MARKS = frozenset(("order", "run", "dependency", "depends", "incremental"))
+_PHASE_MARKS = {
+    "integration": 1, "functional": 1, "e2e": 2, "end_to_end": 2, "system": 2, "acceptance": 2,
+    "performance": 3, "perf": 3, "benchmark": 3, "load": 3,
+}  # fmt: skip
 _MARKER_TYPES = {"always": bool, "inputs": list | tuple, "env": list | tuple}
 MARKED_ALWAYS = (Kind.UNSEEN, "whatever made you mark it aqe(always=True)")
 
@@ -65,6 +69,10 @@ def check_marker(item: pytest.Item) -> None:
                 f"{item.nodeid}: the aqe marker takes always=True, inputs=[...] and env=[...],"
                 f" not {given}"
             )
+
+
+def phase(item: pytest.Item) -> int:
+    return max((_PHASE_MARKS.get(mark.name, 0) for mark in item.iter_markers()), default=0)
 
 
 def has_order_mark(item: pytest.Item) -> bool:

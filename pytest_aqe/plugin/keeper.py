@@ -6,7 +6,7 @@ from pytest_aqe.impact.packages import Packages
 from pytest_aqe.impact.plan import Plan, Request
 from pytest_aqe.impact.world import World
 from pytest_aqe.plugin.context import Context
-from pytest_aqe.plugin.invocation import Invocation, environment_name
+from pytest_aqe.plugin.invocation import Invocation
 from pytest_aqe.store import database
 from pytest_aqe.store.cache import Cache
 from pytest_aqe.store.ledger import Ledger
@@ -47,7 +47,7 @@ class Keeper:
     def plan(self, request: Request) -> Plan:
         context, db = self._context, self.db
         assert db
-        ledger = Ledger(db, environment_name(context), self._cache)
+        ledger = Ledger(db, context.environment_name, self._cache)
         with database.transaction(db, "DEFERRED"):
             settings = self._fingerprints
             if self._is_for_show and (snapshots := ledger.snapshot_ids()):

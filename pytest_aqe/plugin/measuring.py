@@ -8,14 +8,14 @@ from typing import Any
 
 from pytest_aqe.coverage import carry, lcov
 from pytest_aqe.coverage.catalogue import Catalogue
-from pytest_aqe.coverage.suite import store_files, suite_coverage, totals
+from pytest_aqe.coverage.suite import Files, store_files, suite_coverage, totals
 from pytest_aqe.errors import AqeError
 from pytest_aqe.evidence import SLICES, UNKNOWN
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.plan import Plan
 from pytest_aqe.plugin.account import Account
 from pytest_aqe.plugin.context import Context
-from pytest_aqe.plugin.invocation import Invocation, environment_name
+from pytest_aqe.plugin.invocation import Invocation
 from pytest_aqe.record.recording import Recording
 from pytest_aqe.reports.files import write_whole
 from pytest_aqe.reports.terminal import count
@@ -24,10 +24,12 @@ from pytest_aqe.reports.terminal import count
 class Measuring:
     def __init__(self, context: Context, invocation: Invocation, plan: Plan) -> None:
         self._context, self._invocation, self._plan = context, invocation, plan
-        self._environment = environment_name(context)
+        self._environment = context.environment_name
         self._catalogue: Catalogue | None = None
         self._file = context.folder / "reports" / "coverage.lcov"
         self._aside = self._file.with_name(".last.lcov")
+        self.part: Files | None = None
+        """A shard's: the coverage of its own tests."""
         self.summary: dict[str, Any] = {"status": "not measured", "reason": "no tests were run"}
 
     def _give_up(self, reason: str) -> None:
@@ -97,6 +99,10 @@ class Measuring:
         files = suite_coverage(
             commit.ledger, self._catalogue, commit.snapshot, commit.layout.files, counted, measured
         )
+        if share := self._plan.request.share:
+            self.part = files
+            self._give_up(f"this is shard {share.number} of {share.count}: run `aqe merge`")
+            return
         store_files(commit.ledger, files)
         write_whole(self._file, lcov.to_lcov(files))
         self.summary = {"status": "whole"} | totals(files.values())
@@ -128,8 +134,10 @@ class Measuring:
             for recording in each.recordings
             for nodeid in recording.tests
         }
-        left = [nodeid for nodeid in suite if nodeid not in ran]
-        if owed := sum(n not in commit.tests or n in plan.owed for n in left):
+        left = [n for n in suite if n not in ran and (not request.share or request.share.owns(n))]
+        if owed := sum(
+            n not in commit.tests or (n in plan.owed and n not in plan.rechecked) for n in left
+        ):
             return f"{count(owed, 'test')} neither ran nor had fresh evidence"
         return left
 

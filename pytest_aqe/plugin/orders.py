@@ -1,10 +1,10 @@
-"""The plan, frozen into plain data for each process that collects and runs tests."""
+"""The plan, frozen as plain data for each process that collects and runs tests."""
 
+import json
 from typing import NamedTuple
 
-from pytest_aqe.evidence import Effect, Kind, path_of
+from pytest_aqe.evidence import Kind, Share, path_of
 from pytest_aqe.impact.plan import Plan
-from pytest_aqe.schedule.order import estimates
 
 
 class Orders(NamedTuple):
@@ -16,40 +16,49 @@ class Orders(NamedTuple):
     """The tests to leave out, each with the signature that it must still have."""
     only: list[str] | None = None
     must_load: list[str] = []
-    estimates: dict[str, tuple[float, float]] | None = None
-    """None keeps pytest's order."""
-    entangled: list[str] = []
     shared_names: list[str] = []
     selects: bool = False
     """If not, the fresh tests are only named, and run all the same."""
     skipped_modules: dict[str, str] = {}
     """The files not to collect by their module names, which no other file may take."""
+    share: Share | None = None
+    borrowed: list[str] = []
+    """Other shards' tests that this one's need."""
+    estimates: dict[str, tuple[float, float]] = {}
+    """The weight and the seconds of each known test that is to run."""
+    reorders: bool = False
+    cost_power: float = 1.0
+    entangled: list[str] = []
+    lead: list[str] = []
+    """The tests to run before all others, in this order."""
+    chosen: list[str] | None = None
+    """If not all may get their turn: those to run ahead of the rest, as are new tests."""
+    postponed: dict[str, int] = {}
+    """The files to collect only after the lead, or the chosen, with their tests to run."""
+    confidence: str = ""
+    """If set, the reason for stopping once the chosen tests have passed."""
+    deadline: float | None = None
+    stops_on_one_cause: bool = False
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Orders":
+        raw = cls(*json.loads(text))
+        return raw._replace(share=raw.share and Share(*raw.share))
 
 
 def orders_for(plan: Plan, selects: bool) -> Orders:
-    skipped = plan.skipped if selects else {}
-    writers = plan.sharing.writers
-    entangled = set()
-    for nodeid in plan.wanted if writers else ():
-        for writer in plan.sharing.writers_seen_by(nodeid, plan.inputs_of(nodeid)):
-            if writer.at in plan.wanted and writer.effect == Effect.SET:
-                entangled |= {nodeid, writer.at}
-    for nodeid in plan.wanted:
-        if (past := plan.history.get(nodeid)) and (needs := past.needs + past.pending[1:]):
-            entangled.update((nodeid, *needs))
+    """What to run. `pacing` adds in which order, and for how long."""
+    skipped, share = plan.skipped if selects else {}, plan.request.share
     modules = plan.changes[plan.latest].snapshot.modules if plan.latest else {}
     fresh = {} if selects and plan.is_idle else plan.fresh
-    only = plan.request.only
-    reorders = selects and plan.settings.reorder and only is None and not plan.keeps_order
-    wanted = {nodeid: plan.owed[nodeid] for nodeid in plan.wanted if nodeid in plan.owed}
     return Orders(
         {path: len(tests) for path, tests in skipped.items()},
         {n: each.detail for n, each in fresh.items() if path_of(n) not in skipped},
-        None if only is None else sorted(plan.wanted),
+        None if plan.request.only is None else sorted(plan.wanted),
         sorted(plan.must_load),
-        estimates(wanted, plan.history) if reorders and plan.latest is not None else None,
-        sorted(entangled),
-        [key for kind, key in writers if kind == Kind.STATE],
+        [key for kind, key in plan.sharing.writers if kind == Kind.STATE],
         selects,
         {modules[path].name: path for path in skipped if path in modules},
+        share,
+        [each for each in plan.wanted if not share.owns(each)] if share else [],
     )

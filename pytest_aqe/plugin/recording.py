@@ -17,6 +17,7 @@ from pytest_aqe.plugin import items as reading
 from pytest_aqe.plugin.context import TEST_ID, Context
 from pytest_aqe.plugin.invocation import Invocation
 from pytest_aqe.plugin.selection import RANK, SIGNATURE, Selection
+from pytest_aqe.plugin.stopping import Stopping
 from pytest_aqe.record.recorder import Recorder
 from pytest_aqe.record.recording import Packer, PathRecord, Recording, TestRecord
 from pytest_aqe.record.state import Mentions
@@ -32,6 +33,7 @@ class _Fixture:
         self.key, self.at, self.is_session = key, at, is_session
         self.setup, self.teardown = Trace(), Trace()
         self.uses: list[_Fixture] = []
+        self.seconds = 0.0
 
     def writes(self) -> Writes:
         """What it undoes at its end is only seen by tests that happen to run in between."""
@@ -52,15 +54,22 @@ class _Test:
         self.fixtures: list[_Fixture] = []
         self.inputs: list[int] = []
         self.raised_through: set[str] = set()
+        self.shared_seconds = 0.0
 
 
 class Recordist:
     def __init__(
-        self, context: Context, recorder: Recorder, invocation: Invocation, selection: Selection
+        self,
+        context: Context,
+        recorder: Recorder,
+        invocation: Invocation,
+        selection: Selection,
+        stopping: Stopping,
     ) -> None:
         self._context, self._recorder, self._selection = context, recorder, selection
         self._invocation, self._clock = invocation, time.perf_counter
-        self._packer = Packer(recorder)
+        self._packer, self._stopping = Packer(recorder), stopping
+        self._seconds: dict[Path, float] = defaultdict(float)
         self._paths: dict[Path, Trace] = defaultdict(Trace)
         self._folders: dict[Path, list[Path]] = {}
         self._broken: set[Path] = set()
@@ -82,11 +91,13 @@ class Recordist:
         if is_folder:
             self._recorder.inputs.note_folder(str(path), trace)
         self._broken.add(path)
+        began = self._clock()
         self._recorder.enter(trace)
         try:
             report = yield
         finally:
             self._recorder.leave(trace)
+        self._seconds[path] += self._clock() - began
         if was_whole and not report.failed:
             self._broken.discard(path)
         if is_folder:
@@ -102,6 +113,8 @@ class Recordist:
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, object, object]:
+        if self._stopping.defers(item):
+            return (yield)
         test = self._current = _Test(item, nextitem is None)
         self._recorder.enter(test.trace)
         try:
@@ -128,7 +141,15 @@ class Recordist:
         )
         fixture.setup.inputs.add((Kind.STATE, key))
 
+        began = self._clock()
+
+        def spend() -> None:
+            fixture.seconds += (seconds := self._clock() - began)
+            if self._current:
+                self._current.shared_seconds += seconds
+
         def begin_teardown() -> None:
+            nonlocal began
             if self._current:
                 self._note_fixtures(self._current)
             recorder.flush(_mentions(self._current.fixtures if self._current else []))
@@ -136,10 +157,12 @@ class Recordist:
             if fixture.is_session and self._current and self._current.is_last:
                 # Else the last test gets the blame for all that the session's end changes.
                 recorder.last_sweep(self._current.trace)
+            began = self._clock()
             recorder.enter(fixture.teardown)
 
         def end_teardown() -> None:
             recorder.leave(fixture.teardown)
+            spend()
             self._live[name].remove(fixture)
 
         # Finalizers run last in, first out, so these two bracket the fixture's own.
@@ -156,7 +179,8 @@ class Recordist:
             value = yield
         finally:
             recorder.leave(fixture.setup)
-            if is_rig and self._clock() - began > _WORTH_A_SWEEP:
+            spend()
+            if is_rig and fixture.seconds > _WORTH_A_SWEEP:
                 recorder.sweep_after_rig()
             fixture.uses = self._live_fixtures(request.fixturenames)
             fixturedef.addfinalizer(begin_teardown)
@@ -265,6 +289,10 @@ class Recordist:
             {package: sorted(users) for package, users in recorder.imports.package_users.items()},
             context.places.import_folders(),
             self._selection.selected.in_own_order,
+            {each.key: each.seconds for each in inherited}
+            | {
+                context.name(p): each for p, each in self._seconds.items() if p not in self._folders
+            },
         )
 
     def _test_record(self, test: _Test, inputs: set[int]) -> TestRecord:
@@ -282,6 +310,8 @@ class Recordist:
             item.stash.get(SIGNATURE, ""),
             item.stash.get(RANK, 0),
             sorted(test.raised_through & self._recorder.state.watched.names),
+            test.shared_seconds,
+            reading.phase(item),
         )
 
     def _surroundings(self, path: Path) -> list[int]:

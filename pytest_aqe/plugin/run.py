@@ -1,42 +1,50 @@
 """The course of a run, in the process that the user started: plan, run, store, report."""
 
-import json
-import time
+from collections import ChainMap
 from collections.abc import Generator
-from pathlib import Path
 from typing import Any
 
 import pytest
 
+from pytest_aqe.impact import rotation
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.suspects import Suspects
-from pytest_aqe.plugin import pytest_cov
+from pytest_aqe.plugin import pacing, pytest_cov, showing
 from pytest_aqe.plugin.account import Account
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.plugin.invocation import Invocation, is_dry
 from pytest_aqe.plugin.keeper import Keeper
-from pytest_aqe.plugin.keeping import keep_run
 from pytest_aqe.plugin.measuring import Measuring
 from pytest_aqe.plugin.orders import orders_for
 from pytest_aqe.plugin.results import Results
 from pytest_aqe.plugin.selection import Selected
 from pytest_aqe.plugin.settling import Settling
+from pytest_aqe.plugin.sharding import Sharding, forget_shards
 from pytest_aqe.plugin.tree import Tree
 from pytest_aqe.plugin.workers import Controller, Crew
 from pytest_aqe.reports import terminal, writing
+from pytest_aqe.schedule.forecast import Forecast
+from pytest_aqe.store import database
+from pytest_aqe.store.keeping import keep_run
 
 
 class Run:
     def __init__(self, context: Context) -> None:
         self._context, config = context, context.config
-        self._clock = time.time_ns  # before a test can freeze it
-        self._plan_file: str | None = config.getoption("aqe_show_plan")
-        self._is_dry = is_dry(config.option)
+        self._is_dry, self._is_for_show = is_dry(config.option), showing.is_for_show(config)
         self._invocation = Invocation(context)
+        request, self._sharding = self._invocation.request(), None
+        if (config.option.aqe_shard or config.option.aqe_plan) and not self._is_for_show:
+            self._sharding = Sharding(context, self._invocation)
+            request = request._replace(share=self._sharding.share)
+        elif not self._is_dry:
+            forget_shards(context.folder)
         self._tree = Tree(context)
-        self._keeper = Keeper(context, self._invocation, is_for_show=bool(self._plan_file))
+        self._keeper = Keeper(
+            context, self._invocation, is_for_show=bool(config.option.aqe_show_plan)
+        )
         config.add_cleanup(self._keeper.close)
-        self._plan = self._keeper.first_plan(self._invocation.request())
+        self._plan = self._keeper.first_plan(request)
         self._selects = self._may_select()
         self._suspects = Suspects(self._plan)
         self._results = Results(context)
@@ -54,12 +62,17 @@ class Run:
         self._commits: list[Commit] | None = None
         """None where there was nothing to store."""
         self._lines: list[str] = []
-        orders = orders_for(self._plan, self._selects)
-        self._hands: Controller | Crew
-        if self._uses_workers():
-            self._hands = Controller(context, orders)
-        else:
-            self._hands = Crew(context, self._invocation, orders)
+        self._forecast: Forecast | None = None
+        self._orders, workers = orders_for(self._plan, self._selects), self._workers()
+        with context.guard("the tests keep pytest's order"):
+            if self._plan.latest is not None and self._plan.wanted:
+                self._forecast = Forecast(self._plan)
+        self._orders = pacing.paced(self._orders, context, self._plan, self._forecast, workers)
+        self._hands = (
+            Controller(context, self._orders)
+            if workers
+            else Crew(context, self._invocation, self._orders)
+        )
         config.pluginmanager.register(self._results, "aqe-results")
 
     def _may_select(self) -> bool:
@@ -76,14 +89,14 @@ class Run:
         context.notices.append(notice)
         return False
 
-    def _uses_workers(self) -> bool:
+    def _workers(self) -> int:
         option, plan = self._context.config.option, self._plan
         if getattr(option, "dist", "no") == "no" or not option.tx or option.collectonly:
-            return False
+            return 0
         if self._selects and plan.is_idle:
             option.dist, option.tx = "no", []  # there is nothing to start workers for
-            return False
-        return True
+        # A worker can be given as 4*popen.
+        return sum(int(n) if (n := each.partition("*")[0]).isdecimal() else 1 for each in option.tx)
 
     def _confirm_with(self, nodeid: str, report: pytest.TestReport) -> list[str] | None:
         if not hasattr(report, "aqe_shared"):
@@ -115,22 +128,28 @@ class Run:
         selected = deliveries[0].selected if deliveries else Selected()
         account = self._account = Account(context, self._plan, selected, results, self._selects)
         account.dead_workers = self._hands.dead_workers
+        account.stopped = next((each.stopped for each in deliveries if each.stopped), "")
         if self._is_dry:
             return account
+        if selected.is_finished:
+            saw_all = not (
+                selected.skipped_paths or selected.postponed or self._invocation.is_narrowed
+            )
+            pacing.note_order_of_files(self._plan, selected.files_in_order, saw_all)
         if (
             self._selects
             and self._plan.is_standstill
             and selected.is_finished
             and not selected.to_run
         ):
-            if not pytest_cov.measurer(context) and self._measuring.reuse():
+            if not (self._sharding or pytest_cov.measurer(context)) and self._measuring.reuse():
                 return account
         self._measuring.collect([each.recording for each in deliveries if each.recording])
         settling = Settling(context, self._keeper, account, session)
         self._commits = settling.commits
         settling.store(self._plan, deliveries, results.results)
         if is_complete:
-            settling.follow_up(self._plan)
+            settling.follow_up(self._plan, self._orders.deadline)
         if not session.shouldfail:  # else the run is red anyway, and they stay owed
             settling.release_held()
         with context.guard("coverage was not measured"):
@@ -144,36 +163,54 @@ class Run:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         context = self._context
         account = self._conclude(session, is_complete=False)
-        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and account.suite:
+        has_tests = account.suite or (self._sharding and self._sharding.has_tests)
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and has_tests:
             session.exitstatus = pytest.ExitCode.OK
         with context.guard("reports were not written"):
-            seconds = (self._clock() - context.places.started) / 1e9
             report = account.report(
                 int(session.exitstatus),
-                seconds,
+                context.clock() - context.places.started / 1e9,
                 coverage=self._measuring.summary,
                 scope=self._scope(account),
                 tree=self._tree.describe(self._plan, self._commits),
             )
             self._lines = terminal.summary(report, self._is_dry)
-            if self._plan_file:
-                Path(self._plan_file).write_text(json.dumps(report), encoding="utf-8")
+            if self._is_for_show:
+                showing.show(context.config, report, self._plan, self._forecast)
             if not self._is_dry:
                 self._keep(report, account)
         self._plan.close()
 
     def _scope(self, account: Account) -> dict[str, Any]:
-        scope: dict[str, Any] = {"paths": self._plan.request.paths}
-        if self._invocation.is_narrowed and self._measuring.summary["status"] != "whole":
+        is_narrowed = self._invocation.is_narrowed
+        scope: dict[str, Any] = {"paths": self._plan.request.paths, "is_narrowed": is_narrowed}
+        if is_narrowed and self._measuring.summary["status"] != "whole":
             scope["incomplete"] = "the command picked tests by name or by past results"
         elif not account.is_collected:
             scope["incomplete"] = "collection did not finish"
-        return scope
+        return scope | ({"shard": self._sharding.describe()} if self._sharding else {})
 
     def _keep(self, report: dict[str, Any], account: Account) -> None:
-        context = self._context
-        with context.guard("this run is not in the history"):
-            keep_run(context, account, report, not self._invocation.is_narrowed)
+        context, plan, forecast, run = self._context, self._plan, self._forecast, report["run"]
+        rows = account.rows(forecast.signs if forecast else {})
+        is_whole = not (
+            run["owed"] or run["deferred"] or self._sharding or report["collection_errors"]
+        )
+        if forecast and is_whole and not self._invocation.is_narrowed:
+            run |= forecast.risk_point(
+                [each["id"] for each in report["tests"] if "failure" in each]
+            )
+        with context.guard("this run is not in the history"), database.transaction(plan.ledger.db):
+            if not self._sharding:  # `aqe merge` adds the run of all shards
+                history, days = (
+                    ChainMap(account.history, plan.history),
+                    context.settings.retention_days,
+                )
+                keep_run(plan.ledger, report, rows, history, plan.request.now, days)
+            rotation.note_run(plan.ledger, plan.clock, context.clock())
+            plan.ledger.cache.save()
+        if self._sharding:
+            self._sharding.leave_part(report, rows, self._measuring.part)
         has_plugins = context.installed.has_plugins("pytest_aqe")
         folder = context.folder / "reports"
         writing.write_reports(report, context.places.root, folder, context.mask, has_plugins)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_aqe.evidence import FAILING
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.outcomes import Outcome, store_run
 from pytest_aqe.impact.plan import Plan
@@ -11,11 +12,13 @@ from pytest_aqe.plugin.followup import FollowUp
 from pytest_aqe.plugin.keeper import Keeper
 from pytest_aqe.plugin.orders import Orders, orders_for
 from pytest_aqe.plugin.results import Result
+from pytest_aqe.plugin.stopping import BUDGET, ONE_CAUSE
 from pytest_aqe.plugin.workers import Delivery
 from pytest_aqe.store import database
 
 # Each round can show more tests to be owed. After these, everything is run.
 _ROUNDS = 3
+_REPEATS = 2
 
 
 class Settling:
@@ -23,7 +26,7 @@ class Settling:
         self, context: Context, keeper: Keeper, account: Account, session: pytest.Session
     ) -> None:
         self._context, self._keeper, self._account = context, keeper, account
-        self._session = session
+        self._session, self._clock = session, context.clock
         self._follow_up = FollowUp(context, account.results, session)
         self.commits: list[Commit] = []
         self._pending: dict[str, list[str]] | None = None
@@ -40,9 +43,12 @@ class Settling:
                         nodeid: Outcome(each.outcome, each.seconds, each.call)
                         for nodeid, each in results.items()
                     },
-                    account.fresh - account.pending.keys(),
+                    account.skippable - account.pending.keys(),
                     self._context.places.started,
-                    any(each.selected.skipped_paths for each in deliveries),
+                    any(
+                        each.selected.skipped_paths or each.selected.postponed
+                        for each in deliveries
+                    ),
                 )
             self.commits.append(stored.commit)
             self._pending = stored.pending
@@ -50,31 +56,58 @@ class Settling:
             account.doubts |= stored.doubts
             account.history |= stored.history
 
-    def follow_up(self, plan: Plan) -> None:
+    def follow_up(self, plan: Plan, deadline: float | None) -> None:
         """Confirm the failures that were held, and run the tests that are owed after all."""
         account, results = self._account, self._account.results
         held = {nodeid: needs for nodeid, (needs, _) in results.held.items()}
         tests = held
+        if len(held) > 1 and account.stopped.startswith(ONE_CAUSE):
+            # One is enough to show that the cause is not of our making.
+            self._run_only(plan, dict([first := next(iter(held.items()))]))
+            is_confirmed = results.results[first[0]].outcome in FAILING
+            tests = (
+                {} if is_confirmed else {n: needs for n, needs in held.items() if n in results.held}
+            )
+        is_late = False
         for _ in range(_ROUNDS):
             if self._pending is None:
                 break
-            tests = {nodeid: [] for nodeid in self._pending if nodeid in account.suite} | tests
-            if not tests:
+            owed = {nodeid: list[str]() for nodeid in self._pending if nodeid in account.suite}
+            if is_late := bool(owed) and deadline is not None and self._clock() >= deadline:
+                account.stopped, owed = account.stopped or BUDGET, {}
+            if not (tests := owed | tests):
                 break
-            self._pending = None
-            with self._context.guard("a follow-up run failed"):
-                plan = self._keeper.plan(plan.request._replace(only=tests))
-                self._run(plan, orders_for(plan, selects=True), set(tests))
+            self._run_only(plan, tests)
             tests = {}
-        is_open = self._pending is None or not account.suite.keys().isdisjoint(self._pending)
+        is_open = self._pending is None or not (
+            is_late or account.suite.keys().isdisjoint(self._pending)
+        )
         if is_open and account.is_partial and results.results:
             # What this run changed for the tests that it left out is not known, so run them.
             self._session.testsfailed += 1
             with self._context.guard("tests that may be owed could not be run"):
                 self._run(None, Orders(), set(account.suite))
                 self._session.testsfailed -= 1
+        if plan.effort.reaches("repeats") and not account.stopped:
+            self._repeat(plan)
         account.confirmed = held.keys() - results.held.keys()
         account.extra_seconds = self._follow_up.extra_seconds
+
+    def _repeat(self, plan: Plan) -> None:
+        """Run what the change reached again, in new processes. A failure there counts."""
+        account = self._account
+        for _ in range(_REPEATS):
+            passed = (n for n, each in account.results.results.items() if each.outcome == "passed")
+            if tests := {
+                nodeid: list[str]() for nodeid in passed if nodeid not in account.skippable
+            }:
+                self._run_only(plan, tests)
+
+    def _run_only(self, plan: Plan, tests: dict[str, list[str]]) -> None:
+        self._pending = None
+        with self._context.guard("a follow-up run failed"):
+            plan = self._keeper.plan(plan.request._replace(only=tests, share=None))
+            self._run(plan, orders_for(plan, selects=True), set(tests))
 
     def _run(self, plan: Plan | None, orders: Orders, wanted: set[str]) -> None:
         delivery, results = self._follow_up.run(orders, wanted)

@@ -104,6 +104,8 @@ class _Roles:
                     role = StandIn(context, Path(orders))
                 else:
                     role = Run(context)
+        except pytest.UsageError:
+            raise
         except Exception as error:
             self._notice = f"aqe: running everything: {context.describe_fault(error)}"
             return

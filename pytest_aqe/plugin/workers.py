@@ -7,24 +7,32 @@ import pytest
 
 from pytest_aqe.plugin import pytest_cov
 from pytest_aqe.plugin.context import TEST_ID, Context
+from pytest_aqe.plugin.distributing import Distributing
 from pytest_aqe.plugin.invocation import Invocation
 from pytest_aqe.plugin.orders import Orders
 from pytest_aqe.plugin.recording import Recordist
 from pytest_aqe.plugin.selection import Selected, Selection
+from pytest_aqe.plugin.staging import Staging
+from pytest_aqe.plugin.stopping import Stopping
 from pytest_aqe.record.recording import Recording
 
 _KEY = "pytest_aqe"
+_HANDED_OUT_IN_PAIRS = 32
 
 
 class Delivery(NamedTuple):
     selected: Selected
     recording: Recording | None
     notices: list[str]
+    stopped: str
+    """Why tests were deferred, if any were."""
 
     @classmethod
     def from_json(cls, data: list[Any]) -> "Delivery":
-        selected, recording, notices = data
-        return cls(Selected(*selected), recording and Recording.from_json(recording), notices)
+        selected, recording, notices, stopped = data
+        return cls(
+            Selected(*selected), recording and Recording.from_json(recording), notices, stopped
+        )
 
 
 class Crew:
@@ -39,10 +47,17 @@ class Crew:
         plugins = context.config.pluginmanager
         plugins.register(self, "aqe-crew")
         plugins.register(self.selection, "aqe-selection")
+        self._stopping = Stopping(context, orders)
+        if orders.stops_on_one_cause:
+            plugins.register(self._stopping, "aqe-stopping")
         if recorder := context.recorder:
             recorder.state.note_shared(orders.shared_names)
-            self._recordist = Recordist(context, recorder, invocation, self.selection)
+            self._recordist = Recordist(
+                context, recorder, invocation, self.selection, self._stopping
+            )
             plugins.register(self._recordist, "aqe-recordist")
+        if orders.postponed:  # last, which makes its hooks the outermost
+            plugins.register(Staging(orders, self.selection, self._stopping), "aqe-staging")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Any:
@@ -63,7 +78,11 @@ class Crew:
             # With it go its traces, which pytest's last garbage collections would walk.
             self._context.config.pluginmanager.unregister(self._recordist)
             self._recordist = None
-        return [Delivery(self.selection.selected, recording, self._context.notices)]
+        return [
+            Delivery(
+                self.selection.selected, recording, self._context.notices, self._stopping.reason
+            )
+        ]
 
 
 class Worker:
@@ -73,7 +92,7 @@ class Worker:
         self._context = context
         config: Any = context.config
         sent = config.workerinput.get(_KEY)
-        orders = Orders(*json.loads(sent)) if sent else Orders()
+        orders = Orders.from_json(sent) if sent else Orders()
         self._crew = Crew(context, Invocation(context), orders)
         if orders.selects:
             # The controller counts the failures, since it alone knows which of them stand.
@@ -95,6 +114,11 @@ class Controller:
         if context.recorder:
             context.recorder.stop()
         context.config.pluginmanager.register(self, "aqe-controller")
+        if orders.reorders:
+            ahead = max(len(orders.chosen or ()), _HANDED_OUT_IN_PAIRS)
+            context.config.pluginmanager.register(
+                Distributing(context.config, ahead), "aqe-distributing"
+            )
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -19,6 +19,9 @@ class TestRecord(NamedTuple):
     """Its place in the order that pytest would have used."""
     raised_through: list[str]
     """If it failed, the names of shared state in the functions that the error passed through."""
+    shared_seconds: float
+    """Those of its time that went into wide fixtures."""
+    phase: int
 
 
 class PathRecord(NamedTuple):
@@ -50,6 +53,8 @@ class Recording(NamedTuple):
     roots: list[str]
     in_own_order: bool
     """False if a plugin other than ours changed the order of the tests."""
+    shared_seconds: dict[str, float]
+    """Of each wide fixture, and of collecting each file."""
 
     @classmethod
     def from_json(cls, data: list[Any]) -> "Recording":

@@ -26,6 +26,8 @@ def _add(suite: Element, test: Mapping[str, Any]) -> None:
         message = _legal(failure["message"])
         element = SubElement(case, _TAGS.get(outcome, "error"), message=message.partition("\n")[0])
         element.text = f"{_legal(failure['path'])}:{failure['line']}\n{message}"
+    elif test.get("status") == "deferred":
+        SubElement(case, "skipped", message="It was deferred, and is still owed.")
     elif outcome == "unfinished":
         SubElement(case, "error", message="It is owed, and did not finish.")
     elif outcome in _TAGS:

@@ -57,9 +57,18 @@ def summary(report: Mapping[str, Any], is_dry: bool) -> list[str]:
     ]
     if run["owed"] and not is_dry:
         parts.append(f"{run['owed']:,} not run and still owed")
+    if run["deferred"]:
+        parts.append(f"{run['deferred']:,} deferred")
     if run["fresh"]:
         parts.append(f"about {duration(run['seconds_saved'])} of tests saved")
     lines = [f"aqe: {', '.join(parts)}", *reasons(tests)]
+    if effort := run.get("effort"):
+        why = f", as {'; '.join(effort['reasons'])}" if effort["reasons"] else ""
+        lines.append(printable(f"aqe: effort: {effort['tier']}{why}"))
+    if run["deferred"]:
+        names = [each["id"] for each in tests if each["status"] == "deferred"]
+        lines.append(printable(f"aqe: stopped early, as {run['stopped']}"))
+        lines.append(printable(f"aqe: deferred, and still owed: {some(names)}"))
     if "would_skip" in run:
         lines.append(
             f"aqe: selection would have skipped {count(run['would_skip'], 'test')}"

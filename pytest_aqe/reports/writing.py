@@ -2,16 +2,33 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pytest_aqe import hooks
+from pytest_aqe.evidence import FAILING
 from pytest_aqe.masking import Masker
 from pytest_aqe.reports import failures, sarif
 from pytest_aqe.reports.files import write_whole
 
 REPORT_VERSION = 1
+
+
+def tally(tests: Sequence[Mapping[str, Any]]) -> dict[str, int]:
+    """The counts in a report's `run`."""
+    statuses, doubts = (Counter(each.get(key) for each in tests) for key in ("status", "doubt"))
+    failed = [each for each in tests if each.get("outcome") in FAILING]
+    return {
+        "tests": len(tests),
+        **{status: statuses[status] for status in ("ran", "fresh", "owed", "deferred")},
+        "failed": len(failed),
+        "failed_again": sum(each["reason"]["kind"] == "failed" for each in failed),
+        "unexplained": doubts["unexplained"],
+        "misses": doubts["miss"],
+        "flaky": doubts["flaky"],
+    }
 
 
 def clear(folder: Path) -> None:

@@ -1,17 +1,13 @@
 """Likeliest failure first: the chance of failing, over the time that it takes to find out."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from pytest_aqe.evidence import Cause, History
+from pytest_aqe.learning.model import OVERHEAD
 
-# How often a test that is owed for each kind of reason is expected to fail. Only ratios matter.
-_CHANCE = {"failed": 0.9, "unfinished": 0.3, "new": 0.2, "edit": 0.2, "input": 0.1, "shared": 0.1}
-_OTHERWISE = 0.03
-_PYTEST_OVERHEAD = 0.0005
-UNKNOWN_TEST = (_CHANCE["new"], 0.01)
+# The chance and the seconds that are assumed of a new test.
+_UNKNOWN_TEST = (0.2, 0.01)
 
 
 class Slot(NamedTuple):
@@ -26,30 +22,11 @@ class Slot(NamedTuple):
     """It must not move ahead of the tests before it."""
 
 
-def estimates(
-    owed: Mapping[str, Cause], history: Mapping[str, History]
-) -> dict[str, tuple[float, float]]:
-    """The chance of failing and the seconds of each owed test."""
-    # The fewer tests run an edit, the likelier each is to be about it.
-    sharing = Counter(owed.values())
-    found = {}
-    for nodeid, cause in owed.items():
-        chance = _CHANCE.get(cause.kind, _OTHERWISE)
-        if cause.kind == "edit":
-            chance += 0.5 / sharing[cause]
-        if cause.path and _stem(cause.path) in nodeid:
-            chance *= 2
-        past = history[nodeid]
-        found[nodeid] = 1 - (1 - min(chance, 0.95)) * (1 - past.failure_rate), past.seconds
-    return found
-
-
-def _stem(path: str) -> str:
-    return path.rpartition("/")[2].partition(".")[0].lstrip("_")
-
-
 def order(
-    slots: Sequence[Slot], known: Mapping[str, Sequence[float]], entangled: set[str]
+    slots: Sequence[Slot],
+    known: Mapping[str, Sequence[float]],
+    entangled: set[str],
+    cost_power: float = 1.0,
 ) -> list[int]:
     """The places of the slots, in the order to run them. Entangled tests keep their own order."""
 
@@ -57,10 +34,10 @@ def order(
         # A group is worth its best start, since the tests in it are put in order too.
         chance = seconds = best = 0.0
         for place in places:
-            own_chance, own_seconds = known.get(slots[place].nodeid, UNKNOWN_TEST)
+            own_chance, own_seconds = known.get(slots[place].nodeid, _UNKNOWN_TEST)
             chance += own_chance * (1 - chance)
-            seconds += own_seconds + _PYTEST_OVERHEAD
-            best = max(best, chance / seconds)
+            seconds += own_seconds
+            best = max(best, chance / (seconds + OVERHEAD) ** cost_power)
         return best
 
     def arrange(places: list[int], depth: int) -> list[int]:

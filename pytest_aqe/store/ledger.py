@@ -22,6 +22,7 @@ from pytest_aqe.store.cache import Cache
 from pytest_aqe.store.database import expand
 from pytest_aqe.store.versions import Versions, pack_ids, unpack_ids
 
+_WORTH_KEEPING, _MOST_SHARED = 0.002, 50_000
 _NONE: list[str] = []  # shared, since nearly every test has two
 
 
@@ -115,10 +116,23 @@ class Ledger:
                 versions.sort(key=lambda each: age[each.snapshot])
         return dict(found)
 
-    def inputs_at(self, snapshot: int) -> dict[str, "memoryview[int]"]:
-        """The inputs of each test that has evidence at the snapshot."""
-        query = "SELECT subject, inputs FROM evidence WHERE snapshot = ? AND NOT is_path"
-        return {name: unpack_ids(inputs) for name, inputs in self.db.execute(query, (snapshot,))}
+    def evidence_at(self, snapshot: int, is_path: bool) -> dict[str, tuple["memoryview[int]", str]]:
+        """The inputs and the detail of each subject that has evidence at the snapshot."""
+        query = "SELECT subject, inputs, detail FROM evidence WHERE snapshot = ? AND is_path = ?"
+        rows = self.db.execute(query, (snapshot, is_path))
+        return {subject: (unpack_ids(inputs), detail) for subject, inputs, detail in rows}
+
+    def shared_seconds(self) -> dict[str, float]:
+        """What it takes to collect each file, and to set up and tear down each wide fixture."""
+        return dict(self.cache.get("shared seconds", str(self.environment)) or {})
+
+    def save_shared_seconds(self, measured: dict[str, float]) -> None:
+        if measured:
+            known = {
+                key: each for key, each in self.shared_seconds().items() if key not in measured
+            }
+            worth = [(k, round(v, 4)) for k, v in (known | measured).items() if v >= _WORTH_KEEPING]
+            self.cache.put("shared seconds", str(self.environment), dict(worth[-_MOST_SHARED:]))
 
     def add_evidence(
         self, is_path: bool, snapshot: int, rows: Iterable[tuple[str, Iterable[int], str]]

@@ -8,7 +8,9 @@ from typing import Any
 
 from pytest_aqe.store.database import compress, expand
 
-KEPT_RUNS, KEPT_RESULTS, KEPT_FAILURES = 1000, 50, 200
+KEPT_RUNS, KEPT_FAILURES, KEPT_BYTES = 1000, 200, 10_000_000
+# A test's id, outcome and seconds, then its signs, SKIPPABLE, or None where nothing was foreseen.
+Row = tuple[str, str, float, Any]
 
 
 def add(
@@ -16,26 +18,33 @@ def add(
     environment: int,
     now: float,
     summary: dict[str, Any],
-    results: Iterable[tuple[str, str, float]],
+    rows: list[Row],
     failures: list[tuple[str, str]],
 ) -> int:
-    """Returns the run's number.
-
-    `results` has the id, outcome and seconds of each test that ran, and `failures` the id of each
-    that failed, with the file in which it did.
-    """
-    ran = [(nodeid, outcome, round(seconds, 4)) for nodeid, outcome, seconds in results]
+    """Returns the run's number. `failures` has each failed test, with the file where it failed."""
     failed = json.dumps(failures[:KEPT_FAILURES])
-    row = environment, now, json.dumps(summary), failed, compress(ran) if ran else None
+    row = environment, now, json.dumps(summary), failed, compress(rows) if rows else None
     newest = db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid or 0
     db.execute("DELETE FROM runs WHERE id <= ?", (newest - KEPT_RUNS,))
-    if ran:
+    if rows:
         db.execute(
-            "UPDATE runs SET results = NULL WHERE id IN"
-            " (SELECT id FROM runs WHERE results IS NOT NULL ORDER BY id DESC LIMIT -1 OFFSET ?)",
-            (KEPT_RESULTS,),
+            "UPDATE runs SET results = NULL WHERE id < ?1 AND id IN (SELECT id FROM"
+            " (SELECT id, sum(length(results)) OVER (ORDER BY id DESC) AS size FROM runs"
+            " WHERE results IS NOT NULL) WHERE size > ?2)",
+            (newest, KEPT_BYTES),
         )
     return newest
+
+
+def has(db: sqlite3.Connection, created: float) -> bool:
+    return db.execute("SELECT 1 FROM runs WHERE created = ?", (created,)).fetchone() is not None
+
+
+def all_results(db: sqlite3.Connection) -> list[list[Row]]:
+    """Of each run that still has them, in the order in which the runs took place."""
+    order = "json_extract(summary, '$.started'), id"
+    rows = db.execute(f"SELECT results FROM runs WHERE results IS NOT NULL ORDER BY {order}")
+    return [expand(each) for (each,) in rows]
 
 
 def expire(db: sqlite3.Connection, before: float) -> None:
@@ -52,15 +61,22 @@ def results(db: sqlite3.Connection, run: int) -> list[Any] | None:
     return list(expand(packed)) if packed else None if json.loads(summary)["ran"] else []
 
 
-def summaries(db: sqlite3.Connection) -> list[dict[str, Any]]:
+def summaries(db: sqlite3.Connection, environment: int | None = None) -> list[dict[str, Any]]:
     """Oldest first, each with its id and the name of its environment."""
     rows = db.execute(
         "SELECT runs.id, coalesce(name, ''), summary FROM runs"
-        " LEFT JOIN environments ON environments.id = environment ORDER BY runs.id"
+        " LEFT JOIN environments ON environments.id = environment"
+        " WHERE ?1 IS NULL OR environment = ?1 ORDER BY runs.id",
+        (environment,),
     )
     return [
         {"id": number, "environment": name} | json.loads(summary) for number, name, summary in rows
     ]
+
+
+def own_summaries(db: sqlite3.Connection) -> list[dict[str, Any]]:
+    """Without the imported runs, of which little is known."""
+    return [each for each in summaries(db) if "imported" not in each]
 
 
 def failures_by_file(db: sqlite3.Connection) -> Counter[str]:

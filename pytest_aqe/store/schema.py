@@ -62,6 +62,13 @@ MIGRATIONS: list[list[str]] = [
             doubt TEXT NOT NULL,
             call REAL NOT NULL,
             spread REAL NOT NULL,
+            runs INTEGER NOT NULL,
+            failures INTEGER NOT NULL,
+            flakes INTEGER NOT NULL,
+            since_failure INTEGER NOT NULL,
+            phase INTEGER NOT NULL,
+            verified REAL NOT NULL,
+            updated REAL NOT NULL,
             PRIMARY KEY (environment, nodeid)
         ) WITHOUT ROWID""",
         # Cache fills are many and seldom needed, so they have a column of their own.
@@ -91,9 +98,15 @@ MIGRATIONS: list[list[str]] = [
             content BLOB,
             PRIMARY KEY (environment, sha, source)
         )""",
+        """CREATE TABLE tunings (
+            created REAL PRIMARY KEY,
+            parameters TEXT NOT NULL,
+            note TEXT NOT NULL,
+            is_undone INTEGER NOT NULL
+        )""",
         # Whatever is here can be worked out again.
         "CREATE TABLE cache (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key))",
     ],
 ]
 VERSION = len(MIGRATIONS)
-HISTORY_TABLES = ("environments", "runs", "tests", "baselines")
+HISTORY_TABLES = ("environments", "runs", "tests", "baselines", "tunings")

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ class Case(NamedTuple):
 class Imported:
     root: Path
     cases: list[Case] = field(default_factory=list)
+    started: datetime | None = None
     findings: dict[str, list[Finding]] = field(default_factory=dict)
     lines: dict[str, dict[int, bool]] = field(default_factory=lambda: defaultdict(dict))
     """For each file, whether each of its statements ran."""

@@ -1,6 +1,8 @@
 """JUnit and Cobertura files. Each element is let go once it is read."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from xml.etree.ElementTree import Element, iterparse
 
@@ -52,6 +54,8 @@ def _junit(ends: Ends, file: Path, into: Imported) -> None:
             cases.append(_case(element, around[-1], file, into))
             element.clear()
         elif element.tag in ("testsuite", "testsuites"):
+            with suppress(ValueError):
+                into.started = datetime.fromisoformat(element.get("timestamp", ""))
             admitted |= any(float(element.get(key) or 0) for key in ("failures", "errors"))
             if any(each.tag in ("failure", "error") for each in element):  # as of a set-up
                 cases.append(_case(element, element, file, into))

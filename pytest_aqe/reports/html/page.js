@@ -121,7 +121,7 @@ function showTests() {
   };
   const rows = table("Tests", ["Test", "Outcome", "Why it ran or not", "#Time"],
     ([id, status, outcome, seconds, reason]) => [code(id), tag(outcome),
-      `${{ ran: "Ran", fresh: "Unaffected" }[status] ?? "Owed"}: ${data.reasons[reason]}`, time(seconds)]);
+      `${{ ran: "Ran", fresh: "Unaffected", deferred: "Deferred" }[status] ?? "Owed"}: ${data.reasons[reason]}`, time(seconds)]);
   const search = h("input", { type: "search", "aria-label": "Search tests", placeholder: "Search names and reasons" });
   const view = h("select", { "aria-label": "Which tests" }, Object.keys(views).map((each) => h("option", {}, each)));
   const found = h("span", { class: "soft", role: "status" });

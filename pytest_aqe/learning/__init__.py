@@ -1,0 +1,1 @@
+"""What the history of runs says about the next one."""
