@@ -108,9 +108,7 @@ def main() -> None:
     chances, failed = model.chance(table[:-1]), table[-1]
     for low, high in itertools.pairwise(BINS):
         if (own := (low < chances) & (chances <= high)).any():
-            print(
-                f"foreseen {chances[own].mean():.1%}, failed {failed[own].mean():.1%} of {own.sum()}"
-            )
+            print(f"{chances[own].mean():.1%} foreseen, {failed[own].mean():.1%} of {own.sum()}")
     print(
         f"Brier score {np.mean((chances - failed) ** 2):.4f}; of the mean alone {failed.var():.4f}"
     )

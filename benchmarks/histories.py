@@ -7,9 +7,24 @@ import csv
 import sys
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from pytest_aqe.learning import tuning
-from pytest_aqe.learning.model import Parameters
+from pytest_aqe.learning.model import FEATURES, Parameters
+
+
+class FailureRate(Parameters):
+    """A baseline: the decayed failure rate over the duration."""
+
+    def chance(self, found: Any) -> Any:
+        return found[FEATURES.index("failure_rate")] + 0.001
+
+
+class Recency(Parameters):
+    """Another: the cycles since the last failure, times the duration."""
+
+    def chance(self, found: Any) -> Any:
+        return found[FEATURES.index("recency")] ** 2 + 0.001
 
 
 def main() -> None:
@@ -23,6 +38,8 @@ def main() -> None:
         history = tuning.History(runs, share=1)
         later = history.later()[0]
         for name, each in {
+            "failure rate over duration": FailureRate(cost_power=1),
+            "recency over duration": Recency(cost_power=1),
             "defaults": Parameters(),
             "tuned": tuning.search(history, Parameters(), later),
         }.items():

@@ -182,6 +182,8 @@ class History(NamedTuple):
     """The place in PHASES that its markers name."""
     verified: float = 0.0
     """When it last passed."""
+    turn: float = 0.0
+    """From 0 to 1, how late in the second half of its period that pass expires."""
     updated: float = 0.0
 
     @property

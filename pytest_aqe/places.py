@@ -41,6 +41,7 @@ class Places:
         self._near = (_prefix(git.top_folder(root) or root), *(() if shared else (above,)))
         stdlib = os.path.dirname(os.__file__)
         self._python = (_prefix(stdlib), _prefix(os.path.realpath(stdlib)))
+        self._installed: tuple[str, ...] = self._python
         self._ours = _prefix(os.path.dirname(__file__))
         self._scratch: tuple[str, ...] = ()
         self._ignored: tuple[str, ...] = _DEVICES
@@ -48,6 +49,9 @@ class Places:
 
     def add_scratch(self, folder: Path) -> None:
         self._scratch += (_prefix(folder),)
+
+    def add_installed(self, folder: Path) -> None:
+        self._installed += (_prefix(folder),)
 
     def ignore(self, folder: Path) -> None:
         self._ignored += (_prefix(folder),)
@@ -58,7 +62,7 @@ class Places:
     def is_installed(self, path: str) -> bool:
         if path.startswith(self.local_packages):
             return False
-        return path.startswith(self._python) or not _SITES.isdisjoint(path.split(os.sep))
+        return path.startswith(self._installed) or not _SITES.isdisjoint(path.split(os.sep))
 
     def source(self, filename: str) -> str | None:
         """The name of a module's file, if it is the project's."""

@@ -1,4 +1,4 @@
-# A GitLab CI component. It also works as a plain include: see docs/gitlab.md.
+# A GitLab CI component. It also works as a plain include: see docs/ci.md.
 spec:
   inputs:
     package:
@@ -26,6 +26,9 @@ spec:
     results:
       description: Patterns of other tools' JUnit XML, LCOV, Cobertura or SARIF files, one to a line.
       default: ""
+    effort:
+      description: As for `--aqe-effort`. If empty, the project's setting counts.
+      default: auto
     label:
       description: The label that makes a merge request run every test.
       default: aqe-all
@@ -44,6 +47,7 @@ spec:
     AQE_FOLDER: $[[ inputs.folder ]]
     AQE_RESULTS: $[[ inputs.results ]]
     AQE_LABEL: $[[ inputs.label ]]
+    AQE_EFFORT: $[[ inputs.effort ]]
   # Only this ref reads it. The default branch's state comes from its artifact.
   cache:
     key: $CI_JOB_NAME_SLUG-$CI_MERGE_REQUEST_IID-$CI_COMMIT_REF_SLUG
@@ -62,7 +66,7 @@ spec:
     - aqe() { "$AQE_PYTHON" -P -m pytest_aqe "$@"; }
     - decided=$(aqe ci prepare --label="$AQE_LABEL")
     - eval "$decided"
-    - aqe ci test --args="$AQE_ARGS" --everything="$AQE_EVERYTHING"
+    - aqe ci test --args="$AQE_ARGS" --everything="$AQE_EVERYTHING" --effort="$AQE_EFFORT"
     - code=0; aqe ci judge --base="$AQE_BASE" --results="$AQE_RESULTS" || code=$?
     - if [ "$AQE_COMMENT" = true ]; then aqe comment --name="$CI_JOB_NAME" || echo "The verdict stands."; fi
     - exit "$code"

@@ -20,6 +20,18 @@ inputs:
   label:
     description: The label that makes a pull request run every test.
     default: aqe-all
+  effort:
+    description: As for `--aqe-effort`. If empty, the project's setting counts.
+    default: auto
+  step:
+    description: In a sharded workflow, this job's part, which is `plan`, `shard` or `merge`.
+    default: ""
+  shards:
+    description: For the plan, how many shards, or the time that each may take.
+    default: 5m
+  shard:
+    description: For a shard, its entry in the plan's `shards` output.
+    default: ""
   comment:
     description: Whether to comment on pull requests. It needs `pull-requests` write access.
     default: "true"
@@ -49,6 +61,9 @@ outputs:
   seconds-saved:
     description: The recorded time of the tests that did not have to run.
     value: ${{ steps.gate.outputs.seconds-saved }}
+  shards:
+    description: From the plan, a JSON list for the matrix.
+    value: ${{ steps.plan.outputs.shards }}
   reports:
     description: The folder of the reports.
     value: ${{ steps.prepare.outputs.state }}/reports
@@ -77,30 +92,85 @@ runs:
         PYTHON: ${{ inputs.python }}
         AQE_NAME: ${{ inputs.name }}
         AQE_LABEL: ${{ inputs.label }}
+        AQE_STEP: ${{ inputs.step }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: |
-        "$PYTHON" -P -m pytest_aqe ci prepare --name="$AQE_NAME" --label="$AQE_LABEL"
+        "$PYTHON" -P -m pytest_aqe ci prepare --name="$AQE_NAME" --label="$AQE_LABEL" --step="$AQE_STEP"
 
     - name: Restore state
+      if: ${{ inputs.step == '' || inputs.step == 'plan' }}
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ steps.prepare.outputs.state }}/state.db
         key: ${{ steps.prepare.outputs.save-key || 'aqe-never-saved' }}
         restore-keys: ${{ steps.prepare.outputs.restore-keys }}
 
-    - name: Run the tests
+    - name: Freeze the plan
+      id: plan
+      if: ${{ inputs.step == 'plan' }}
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
         AQE_PYTHON: ${{ inputs.python }}
         AQE_ARGS: ${{ inputs.args }}
+        AQE_EFFORT: ${{ inputs.effort }}
         AQE_EVERYTHING: ${{ steps.prepare.outputs.everything }}
+        AQE_SHARD: ${{ inputs.shards }}
       run: |
-        "$AQE_PYTHON" -P -m pytest_aqe ci test --args="$AQE_ARGS" --everything="$AQE_EVERYTHING"
+        "$AQE_PYTHON" -P -m pytest_aqe ci plan --args="$AQE_ARGS" --everything="$AQE_EVERYTHING" \
+          --effort="$AQE_EFFORT" --shards="$AQE_SHARD"
+
+    - name: Hand the plan and the state to the shards
+      if: ${{ inputs.step == 'plan' }}
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: aqe-plan-${{ inputs.name }}
+        path: ${{ steps.prepare.outputs.state }}
+        include-hidden-files: true
+        overwrite: true
+
+    - name: Take the plan and the state
+      if: ${{ inputs.step == 'shard' }}
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: aqe-plan-${{ inputs.name }}
+        path: ${{ steps.prepare.outputs.state }}
+
+    - name: Run the tests
+      id: test
+      if: ${{ inputs.step == '' || inputs.step == 'shard' }}
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        AQE_PYTHON: ${{ inputs.python }}
+        AQE_ARGS: ${{ inputs.args }}
+        AQE_EFFORT: ${{ inputs.effort }}
+        AQE_EVERYTHING: ${{ steps.prepare.outputs.everything }}
+        AQE_SHARD: ${{ inputs.shard }}
+      run: |
+        "$AQE_PYTHON" -P -m pytest_aqe ci test --args="$AQE_ARGS" --everything="$AQE_EVERYTHING" \
+          --effort="$AQE_EFFORT" --shard="$AQE_SHARD"
+
+    - name: Hand the shard's results on
+      if: ${{ inputs.step == 'shard' }}
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: aqe-shard-${{ inputs.name }}+${{ steps.test.outputs.number }}
+        path: ${{ steps.prepare.outputs.state }}/from-shards
+        include-hidden-files: true
+        overwrite: true
+
+    - name: Take the results of the shards
+      if: ${{ inputs.step == 'merge' }}
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        pattern: aqe-shard-${{ inputs.name }}+*
+        path: ${{ steps.prepare.outputs.state }}/from-shards
+        merge-multiple: true
 
     - name: Gate
       id: gate
-      if: ${{ !cancelled() && steps.prepare.outcome == 'success' }}
+      if: ${{ !cancelled() && steps.prepare.outcome == 'success' && (inputs.step == '' || inputs.step == 'merge') }}
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
@@ -108,18 +178,20 @@ runs:
         AQE_BASE: ${{ steps.prepare.outputs.base }}
         AQE_NAME: ${{ inputs.name }}
         AQE_RESULTS: ${{ inputs.results }}
+        AQE_STEP: ${{ inputs.step }}
       run: |
-        "$PYTHON" -P -m pytest_aqe ci judge --base="$AQE_BASE" --results="$AQE_RESULTS" --name="$AQE_NAME"
+        "$PYTHON" -P -m pytest_aqe ci judge --base="$AQE_BASE" --results="$AQE_RESULTS" \
+          --name="$AQE_NAME" --step="$AQE_STEP"
 
     - name: Save state
-      if: ${{ always() && steps.prepare.outputs.save-key }}
+      if: ${{ always() && steps.prepare.outputs.save-key && (inputs.step == '' || inputs.step == 'merge') }}
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ steps.prepare.outputs.state }}/state.db
         key: ${{ steps.prepare.outputs.save-key }}
 
     - name: Comment
-      if: ${{ !cancelled() && inputs.comment == 'true' && steps.prepare.outputs.may-comment == 'true' }}
+      if: ${{ !cancelled() && inputs.comment == 'true' && steps.gate.outputs.decision && steps.prepare.outputs.may-comment == 'true' }}
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:

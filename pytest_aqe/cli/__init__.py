@@ -1,7 +1,10 @@
 """The `aqe` command."""
 
-from pytest_aqe.cli.commands import aqe
+from pytest_aqe.cli.commands import aqe, fail
 
 
 def main() -> None:
-    aqe(prog_name="aqe")
+    try:
+        aqe(prog_name="aqe")
+    except Exception as error:  # as while an operation is being imported
+        fail(error, as_json=False)

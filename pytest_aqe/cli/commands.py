@@ -70,7 +70,7 @@ def _command(operation: Operation) -> click.Command:
         try:
             result = function(Project.find(state=aqe_dir), **given)
         except Exception as error:
-            _fail(error, as_json)
+            fail(error, as_json)
         else:
             shown = (
                 json.dumps(dataclasses.asdict(result), default=str) if as_json else result.text()
@@ -90,7 +90,7 @@ def _command(operation: Operation) -> click.Command:
     return click.Command(**settings)
 
 
-def _fail(error: Exception, as_json: bool) -> None:
+def fail(error: Exception, as_json: bool) -> None:
     """Whatever went wrong, the exit code must not be taken for a verdict."""
     is_foreseen = isinstance(error, AqeError)
     message = str(error) if is_foreseen else f"{type(error).__name__}: {error}"

@@ -22,7 +22,9 @@ _OWN_CODE = ("push", "schedule", "workflow_dispatch")
 _ANNOTATIONS, _MAX_SUMMARY = 10, 1_000_000
 
 
-def prepare(environment: Mapping[str, str], repository: Repository, name: str, label: str) -> Job:
+def prepare(
+    environment: Mapping[str, str], repository: Repository, name: str, label: str, is_sharded: bool
+) -> Job:
     event, kind = github.event(environment), environment["GITHUB_EVENT_NAME"]
     default = f"refs/heads/{event.get('repository', {}).get('default_branch')}"
     request, job = event.get("pull_request"), Job()
@@ -51,7 +53,12 @@ def prepare(environment: Mapping[str, str], repository: Repository, name: str, l
     is_bot = environment.get("GITHUB_ACTOR") == "dependabot[bot]"
     job.may_comment = kind == "pull_request" and not (is_fork or is_bot)
 
-    about = name, environment.get("GITHUB_JOB"), repository.prefix, sys.version_info[:2]
+    about = (
+        name,
+        "" if is_sharded else environment.get("GITHUB_JOB"),
+        repository.prefix,
+        sys.version_info[:2],
+    )
     prefix = f"aqe-{sys.platform}-{platform.machine()}-{fingerprints.of_text(repr(about))}"
     base = repository.merge_base(job.base) if job.base else ""
     job.restore_keys = [f"{prefix}-trusted-{base}-", f"{prefix}-trusted-"]

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from pytest_aqe.evidence import FAILING, PASSING, History, path_of
 from pytest_aqe.fingerprints import ABSENT
+from pytest_aqe.impact import rotation
 from pytest_aqe.impact.aftermath import Aftermath
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.plan import Plan
 from pytest_aqe.learning.model import blend
-from pytest_aqe.record.recording import Recording
+from pytest_aqe.record.recording import Recording, TestRecord
 
 _NO_HISTORY = History()
 
@@ -44,29 +45,9 @@ def store_run(
     commit = Commit(plan, recordings, passed, started)
     gone = _forget_what_is_gone(commit, outcomes)
     history = plan.history if commit.generation == plan.generation + 1 else ledger.history()
-    changed, doubts, now = {}, {}, started / 1e9
+    now = started / 1e9
     records = {nodeid: test for each in recordings for nodeid, test in each.tests.items()}
-    for nodeid, (outcome, seconds, call) in outcomes.items():
-        before = history.get(nodeid, _NO_HISTORY)
-        if doubt := _doubt(before, outcome, nodeid in fresh, nodeid in plan.holding):
-            doubts[nodeid] = doubt
-        own = records.get(nodeid)
-        seconds = max(seconds - own.shared_seconds, 0) if own else seconds
-        changed[nodeid] = before._replace(
-            **before.record.after(outcome in FAILING, seconds, doubt == "flaky")._asdict(),
-            outcome=outcome,
-            needs=(nodeid in passed and (plan.request.only or {}).get(nodeid)) or before.needs,
-            pending=[] if nodeid in passed else before.pending,
-            doubt="" if doubt == "flaky" else doubt or before.doubt,
-            phase=own.phase if own else before.phase,
-            verified=now if nodeid in passed else before.verified,
-            updated=now,
-        )
-        if outcome == "passed":
-            changed[nodeid] = changed[nodeid]._replace(
-                call=blend(before.call, call) if before.call else call,
-                spread=blend(before.spread, abs(call - before.call)) if before.call else 0.0,
-            )
+    changed, doubts = _new_history(plan, history, outcomes, records, fresh, now)
     recorded = set(records)
     # Evidence that holds for this very code must not outlive a failure, or a pass that left none.
     spent = [n for n in outcomes if n in plan.holding and outcomes[n].outcome in FAILING]
@@ -95,6 +76,34 @@ def store_run(
     commit.world.forget_other_files()
     ledger.cache.save()
     return Stored(commit, pending, doubts, changed)
+
+
+def _new_history(
+    plan: Plan,
+    history: Mapping[str, History],
+    outcomes: Mapping[str, Outcome],
+    records: Mapping[str, TestRecord],
+    fresh: set[str],
+    now: float,
+) -> tuple[dict[str, History], dict[str, str]]:
+    changed, doubts, needs = {}, {}, plan.request.only or {}
+    for nodeid, (outcome, seconds, call) in outcomes.items():
+        before, own = history.get(nodeid, _NO_HISTORY), records.get(nodeid)
+        if doubt := _doubt(before, outcome, nodeid in fresh, nodeid in plan.holding):
+            doubts[nodeid] = doubt
+        seconds = max(seconds - own.shared_seconds, 0) if own else seconds
+        new = before.record.after(outcome in FAILING, seconds, doubt == "flaky")._asdict()
+        new.update(outcome=outcome, updated=now, phase=own.phase if own else before.phase)
+        new["doubt"] = "" if doubt == "flaky" else doubt or before.doubt
+        if outcome in PASSING:
+            new.update(needs=needs.get(nodeid) or before.needs, pending=[], verified=now)
+        if outcome == "passed":
+            new["call"] = blend(before.call, call) if before.call else call
+            new["spread"] = blend(before.spread, abs(call - before.call)) if before.call else 0.0
+        changed[nodeid] = before._replace(**new)
+    passed = {nodeid: each for nodeid, each in changed.items() if each.outcome in PASSING}
+    changed |= {n: passed[n]._replace(turn=turn) for n, turn in rotation.turns(passed).items()}
+    return changed, doubts
 
 
 def _doubt(before: History, outcome: str, was_fresh: bool, is_unchanged: bool) -> str:

@@ -1,5 +1,6 @@
 """Lets each pass expire, so that every test is run again in bounded time with no nightly job."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -17,7 +18,7 @@ _RERUN_WITHIN = 600
 
 def phase(past: History) -> int:
     """The costlier of what its markers and its time say."""
-    return max(past.phase, sum(past.seconds >= each for each in _FROM_SECONDS) - 1)
+    return max(past.phase, bisect(_FROM_SECONDS, past.seconds) - 1)
 
 
 def period(past: History, days: float) -> float:
@@ -26,30 +27,32 @@ def period(past: History, days: float) -> float:
     return DAY * (days // 1 or days)  # whole days, which a daily run can keep to
 
 
-def expiries(history: Mapping[str, History], days: float) -> dict[str, float]:
-    """Tests of one period are spread evenly by cost, and neighbours in a file expire together."""
-    groups = defaultdict(list)
-    for nodeid in sorted(history):
-        groups[period(history[nodeid], days)].append(nodeid)
-    found = {}
-    for length, tests in groups.items():
+def turns(passed: Mapping[str, History]) -> dict[str, float]:
+    """Spreads the passes of one run from 0 to 1. Neighbours in a file stay together."""
+    groups, found = defaultdict(list), {}
+    for nodeid in sorted(passed):
+        groups[period(passed[nodeid], 7)].append(nodeid)
+    for tests in groups.values():
         # Half by time and half by number, so that neither bunches.
-        mean = sum(history[nodeid].seconds for nodeid in tests) / len(tests) or 1
-        total, before = sum(history[nodeid].seconds + mean for nodeid in tests), 0.0
+        mean = sum(passed[nodeid].seconds for nodeid in tests) / len(tests) or 1
+        total, before = sum(passed[nodeid].seconds + mean for nodeid in tests), 0.0
         for nodeid in tests:
-            own = history[nodeid].seconds + mean
-            share = _EARLIEST + (_LATEST - _EARLIEST) * (before + own / 2) / total
-            found[nodeid], before = history[nodeid].verified + length * share, before + own
+            own = passed[nodeid].seconds + mean
+            found[nodeid], before = (before + own / 2) / total, before + own
     return found
+
+
+def expiry(past: History, days: float) -> float:
+    return past.verified + period(past, days) * (_EARLIEST + (_LATEST - _EARLIEST) * past.turn)
 
 
 def expired(history: Mapping[str, History], days: float, clock: float) -> dict[str, str]:
     """Each with the name of its phase."""
-    oldest = min((each.verified for each in history.values()), default=clock)
-    if not days or clock < oldest + period(History(failure_rate=1), days) * _EARLIEST:
-        return {}
+    too_young = clock - period(History(failure_rate=1), days) * _EARLIEST
     return {
-        n: PHASES[phase(history[n])] for n, at in expiries(history, days).items() if at <= clock
+        nodeid: PHASES[phase(past)]
+        for nodeid, past in (history.items() if days else ())
+        if past.verified <= too_young and expiry(past, days) <= clock
     }
 
 

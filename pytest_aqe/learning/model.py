@@ -91,10 +91,10 @@ class Parameters(NamedTuple):
     """docs/scheduling.md says where the defaults come from."""
 
     weights: Sequence[float] = (
-        *(-4.6, 3.0, 0.8, 1.0, 3.4, 2.0),
-        *(1.0, 2.0, 0.5, 1.0, 1.0, 0.5, 1.0, 2.5, 2.0, -3.0),
+        *(-3.5, 4.3, 0.6, 0.1, 2.3, 2.0),
+        *(-1.0, 2.2, 0.7, 0.5, 1.1, 0.5, 0.3, 4.0, 3.1, -2.0),
     )
-    cost_power: float = 1.0
+    cost_power: float = 0.75
     """At 1, twice the time needs twice the chance. At 0, time does not count."""
 
     def chance(self, found: Sequence[Any]) -> Any:

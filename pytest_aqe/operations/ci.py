@@ -1,8 +1,10 @@
 """The steps of the GitHub Action and the GitLab template."""
 
+import json
 import os
 import secrets
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -16,15 +18,23 @@ from pytest_aqe.forges.job import Job
 from pytest_aqe.gate.base import Base
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.operations import base as options
+from pytest_aqe.operations import selection
 from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.operations.gate import gate, undecided
+from pytest_aqe.operations.merge import merge
 from pytest_aqe.operations.report import Results
 from pytest_aqe.reports import writing
+from pytest_aqe.reports.files import write_whole
 from pytest_aqe.reports.terminal import percent, printable
 from pytest_aqe.reports.wording import for_terminal
+from pytest_aqe.schedule.shards import FrozenPlan
 from pytest_aqe.store import database
 from pytest_aqe.verdict import Verdict
 
+_PLAN, _SHARDS = "plan.json", "from-shards"
+Args = Annotated[str, "pytest's arguments, quoted as for a shell. Nothing is expanded."]
+Everything = Annotated[str, "Whether to run every test: true or false."]
+Effort = Annotated[str, "As for --aqe-effort. Default: the project's setting."]
 Name = Annotated[str, "Tells this job from others of the same workflow."]
 _GITLAB_REPORTS = {
     "junit": "junit.xml",
@@ -52,9 +62,12 @@ def prepare(
     *,
     name: Name = "",
     label: Annotated[str, "The label that makes a request run every test."] = "aqe-all",
+    step: Annotated[str, "In a sharded workflow: plan, shard or merge."] = "",
     state_job: Annotated[str, "On GitLab, the job that publishes state. Default: this one."] = "",
 ) -> Prepared:
     """Find the base, fetching what a shallow clone lacks, and decide which state to use."""
+    if step not in ("", "plan", "shard", "merge"):
+        raise BadInput(f"the step must be plan, shard or merge, not {step!r}")
     is_github, repository = _is_github(), Repository.needed(project.root)
     store = project.state / database.FILENAME
     if store.is_relative_to(repository.top) and repository.names(
@@ -63,9 +76,11 @@ def prepare(
         store.unlink(missing_ok=True)  # evidence that a change brings along proves nothing
     writing.clear(project.state / "reports")
     if is_github:
-        job = github_job.prepare(os.environ, repository, name, label)
+        job = github_job.prepare(os.environ, repository, name, label, bool(step))
     else:
         job = gitlab_job.prepare(os.environ, repository, label)
+    if is_github or step != "merge":  # on GitLab, the artifacts of the shards are already here
+        shutil.rmtree(project.state / _SHARDS, ignore_errors=True)
     job.state = str(project.state)
     if job.base and (loosened := next(Base(repository, job.base, None).loosened(), None)):
         job.everything = True
@@ -74,7 +89,7 @@ def prepare(
         outputs = asdict(job) | {"restore_keys": "\n".join(job.restore_keys)}
         del outputs["notes"]
         github_job.set_outputs(os.environ, {k.replace("_", "-"): v for k, v in outputs.items()})
-    else:
+    elif step in ("", "plan"):
         gitlab_job.take_trusted_state(
             os.environ, job, repository, state_job or os.environ["CI_JOB_NAME"]
         )
@@ -104,19 +119,70 @@ class Tested(Result):
         return f"pytest exited with code {self.exit_code}. The gate decides what follows."
 
 
+def _pytest_args(args: str, everything: str, effort: str) -> list[str]:
+    ours = ["--aqe-all"] if everything == "true" else [f"--aqe-effort={effort}"] if effort else []
+    try:
+        return [*ours, *shlex.split(args)]
+    except ValueError as error:
+        raise BadInput(f"pytest's arguments cannot be split: {error}") from error
+
+
+@dataclass(frozen=True)
+class Planned(Result):
+    owed: int
+    shards: list[str]
+
+    def text(self) -> str:
+        return f"Tests owed: {self.owed:,}. Shards: {len(self.shards)}."
+
+
+def plan(
+    project: Project,
+    *,
+    args: Args = "",
+    everything: Everything = "false",
+    effort: Effort = "",
+    shards: Annotated[str, "How many, or the time that each may take, such as 5m."] = "5m",
+) -> Planned:
+    """Freeze the plan for the shards, and on GitHub give their list as an output."""
+    given, is_github = _pytest_args(args, everything, effort), _is_github()
+    target = "1h" if shards.isdecimal() else shards
+    try:
+        found = selection.plan(project, given, output=project.state / _PLAN, target=target)
+        count, owed = found.shards, len(found.owed)
+    except BadInput:
+        raise
+    except AqeError:  # a shard will meet the same error, from which the gate can report it
+        write_whole(project.state / _PLAN, FrozenPlan().to_json())
+        count, owed = 1, 0
+    count = max(int(shards), 1) if shards.isdecimal() else count
+    names = [f"{number}/{count}" for number in range(1, count + 1)]
+    if is_github:
+        github_job.set_outputs(os.environ, {"shards": json.dumps(names)})
+    return Planned(owed, names)
+
+
 def run_tests(
     project: Project,
     *,
-    args: Annotated[str, "pytest's arguments, quoted as for a shell. Nothing is expanded."] = "",
-    everything: Annotated[str, "Whether to run every test: true or false."] = "false",
+    args: Args = "",
+    everything: Everything = "false",
+    effort: Effort = "",
+    shard: Annotated[str, "K/N, to run that shard of the frozen plan."] = "",
 ) -> Tested:
     """Run pytest. This step succeeds whatever the tests do."""
-    try:
-        given = shlex.split(args)
-    except ValueError as error:
-        raise BadInput(f"pytest's arguments cannot be split: {error}") from error
-    ours = ["--aqe-all" if everything == "true" else "--aqe", f"--aqe-dir={project.state}"]
-    hidden = (gitlab.TOKEN, "AQE_ARGS", "AQE_EVERYTHING")
+    given, state, ours = _pytest_args(args, everything, effort), project.state, ["--aqe"]
+    if shard:
+        if not (number := shard.partition("/")[0]).isdecimal():
+            raise BadInput(f"the shard must be K/N, not {shard!r}")
+        # A folder of its own, since the artifacts of all shards are unpacked in one place.
+        database.make_folder(state := project.state / _SHARDS / number)
+        shutil.copy(project.state / database.FILENAME, state)
+        ours += f"--aqe-shard={shard}", f"--aqe-plan={project.state / _PLAN}"
+        if _is_github():
+            github_job.set_outputs(os.environ, {"number": number})
+    ours.append(f"--aqe-dir={state}")
+    hidden = (gitlab.TOKEN, "AQE_ARGS", "AQE_EVERYTHING", "AQE_SHARD")
     with _without_commands():
         code = subprocess.call(
             [sys.executable, "-m", "pytest", *ours, *given],
@@ -144,11 +210,14 @@ def judge(
     base: options.Base = None,
     results: Annotated[str, "Patterns of other tools' result files, one to a line."] = "",
     name: Name = "",
+    step: Annotated[str, "With merge, first join the state of the shards."] = "",
 ) -> Published:
     """Run the gate, and write all that the platform shows. Whatever goes wrong, it blocks."""
     is_github, patterns = _is_github(), [*filter(None, map(str.strip, results.splitlines()))]
     verdict: Verdict
     try:
+        if step == "merge":
+            merge(project, sorted((project.state / _SHARDS).glob("*/")))
         verdict = gate(project, base=base or None, results=patterns)
     except Exception as error:
         verdict = undecided(error)

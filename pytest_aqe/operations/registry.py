@@ -39,6 +39,7 @@ OPERATIONS = (
     Operation("comment", "comment:comment", "Post the verdict on a pull or merge request."),
     Operation("init", "init:init", "Propose settings and a CI workflow."),
     Operation("ci prepare", "ci:prepare", "Find the base, and decide which state to use."),
+    Operation("ci plan", "ci:plan", "Freeze the plan for the shards."),
     Operation("ci test", "ci:run_tests", "Run pytest."),
     Operation("ci judge", "ci:judge", "Run the gate, and write all that the platform shows."),
 )

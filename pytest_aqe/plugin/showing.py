@@ -37,9 +37,9 @@ def show(
 
 def _cycle(plan: Plan) -> list[dict[str, Any]]:
     days, groups = plan.settings.rotation_days, defaultdict(list)
-    for nodeid, at in rotation.expiries(plan.history, days).items() if days else ():
+    for nodeid, past in plan.history.items() if days else ():
         if nodeid in plan.holding:
-            past = plan.history[nodeid]
+            at = rotation.expiry(past, days)
             groups[rotation.phase(past), rotation.period(past, days)].append((at, past.seconds))
     found = []
     for (phase, period), tests in sorted(groups.items()):

@@ -46,6 +46,9 @@ def start(config: pytest.Config) -> None:
     installed = Installed(sys.path)
     places = Places(root, installed.local_packages)
     places.ignore(folder)
+    if Path(pytest.__file__).parents[1] == Path.cwd():  # xdist has sent it to a remote worker
+        for name in ("pytest", "_pytest"):
+            places.add_installed(Path.cwd() / name)
     if options.basetemp:
         places.add_scratch(Path(config.invocation_params.dir, options.basetemp))
     named = os.environ.get("COVERAGE_RCFILE"), getattr(options, "cov_config", None)

@@ -68,6 +68,7 @@ MIGRATIONS: list[list[str]] = [
             since_failure INTEGER NOT NULL,
             phase INTEGER NOT NULL,
             verified REAL NOT NULL,
+            turn REAL NOT NULL,
             updated REAL NOT NULL,
             PRIMARY KEY (environment, nodeid)
         ) WITHOUT ROWID""",

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -36,15 +37,16 @@ class Hub:
             "GITHUB_EVENT_NAME": kind,
             "GITHUB_REF": ref,
             "GITHUB_ACTOR": actor,
-            "GITHUB_RUN_ID": str(number),
+            "GITHUB_RUN_ID": inputs.pop("run", str(number)),
+            "GITHUB_JOB": inputs.get("step", "test"),
         }
         event = event | {"repository": {"default_branch": "main"}}
         job = Job(self.platform, workspace, env, event, inputs)
         return job.run(action, token, installs=number == 1 or action == "comment")
 
-    def push(self, before="0" * 40):
+    def push(self, **inputs):
         commit = self.origin.git("rev-parse", "main")
-        return self.job("push", "refs/heads/main", {"before": before}, commit)
+        return self.job("push", "refs/heads/main", {"before": "0" * 40}, commit, **inputs)
 
     def change(self, branch, old, new):
         """Returns its merge into main, as GitHub makes one, and its head."""
@@ -153,3 +155,19 @@ def test_a_fork_gets_the_gate_with_no_write_access_and_its_comment_later(hub, fo
     (comment,) = forge.ours(9)
     assert "test_shop.py::test_fee" in comment
     assert [each for each in ("@team", "](https:", "elsewhere") if each in comment] == []
+
+
+def test_a_sharded_workflow_saves_state_that_the_next_plan_uses(hub, forge):
+    def workflow(start, run, lost=0):
+        plan = start(run=run, step="plan", shards="2")
+        for shard in json.loads(plan.outputs["shards"])[lost:]:
+            assert not start(run=run, step="shard", shard=shard).failed
+        return start(run=run, step="merge")
+
+    assert workflow(hub.push, "main").outputs["decision"] == "deploy"
+    pull = partial(hub.pull, 7, hub.change("topic", "count * 3", "count * 4"))
+    assert "these left no results" in workflow(pull, "first", lost=1).summary
+    assert workflow(pull, "second").failed
+    (comment,) = forge.ours(7)
+    assert "New failures" in comment
+    assert "1 ran, 1 unaffected" in comment

@@ -60,6 +60,7 @@ class Lab:
                 "--force-shell-executor",
                 "--shell-isolation",
                 "--no-color",
+                "--concurrency=1",
                 *options,
             ],
             cwd=self.clone,
@@ -109,6 +110,15 @@ def test_first_run_failing_request_second_push_and_fork(origin, forge, runner_en
     fork = lab.pipeline("topic", request=4, CI_PROJECT_ID=6, AQE_GITLAB_TOKEN="")
     assert (fork.returncode, forge.ours(4)) == (0, [])
     assert "1 ran, 1 unaffected" in fork.stdout
+
+
+def test_the_sharded_template(origin, forge, runner_env):
+    lab = Lab(origin, forge, runner_env, "aqe-sharded.yml", shards=2)
+    lab.change("count * 3", "count * 4")
+    done = lab.pipeline("topic", request=3)
+    assert done.returncode == 1
+    assert "2 ran, 0 unaffected" in "".join(forge.ours(3)), done.stdout
+    assert b'failures="1"' in lab.artifact("aqe-reports/junit.xml")
 
 
 def validate(*command, cwd):

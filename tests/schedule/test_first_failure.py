@@ -89,20 +89,20 @@ def test_each_worker_starts_on_the_likeliest_tests(logged):
     assert set(firsts.values()) == {planned[0], planned[2]}
 
 
-def test_socket_workers_record_and_select(wide):
+def test_socket_workers_record_and_select(wide, tmp_path_factory):
     wide.plugins.append("xdist")
+    wide.write({"pytest.ini": "[pytest]\npythonpath = .\n"})
+    remote = tmp_path_factory.mktemp("remote")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
 
     def run():
         command = [sys.executable, "-u", "-m", "execnet.script.socketserver", address]
-        with subprocess.Popen(
-            command, cwd=wide.root, env=wide.env, stdout=subprocess.PIPE
-        ) as server:
+        with subprocess.Popen(command, cwd=remote, env=wide.env, stdout=subprocess.PIPE) as server:
             server.stdout.readline()
             try:
-                return wide.aqe("--dist=load", f"--tx=socket={address}//chdir={wide.root}")
+                return wide.aqe("--dist=load", f"--tx=socket={address}", "--rsyncdir=.", ".")
             finally:
                 server.kill()
 

@@ -25,6 +25,12 @@ def test_over_60_days_each_test_returns_in_time_and_the_load_is_even():
         for n in range(2000)
     }
     loads = []
+
+    def passed(tests, now):
+        turns = rotation.turns({nodeid: history[nodeid] for nodeid in tests})
+        history.update((n, history[n]._replace(verified=now, turn=turns[n])) for n in tests)
+
+    passed(list(history), 0)
     for day in range(1, 61):
         now = day * DAY + draw.uniform(-1800, 1800)
         due = rotation.expired(history, 7, now)
@@ -32,7 +38,7 @@ def test_over_60_days_each_test_returns_in_time_and_the_load_is_even():
             now - each.verified <= rotation.period(each, 7) + 3600 for each in history.values()
         )
         loads.append((len(due), sum(history[nodeid].seconds for nodeid in due)))
-        history |= {nodeid: history[nodeid]._replace(verified=now) for nodeid in due}
+        passed(due, now)
     for each in zip(*loads, strict=True):
         assert max(each) <= 2 * sum(each) / len(each)
 

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from fnmatch import fnmatch
 from pathlib import Path
 
 import yaml
@@ -120,7 +121,10 @@ class Job:
         self._platform.artifacts[self.env["GITHUB_RUN_ID"], given["name"]] = given["path"]
 
     def _download_artifact(self, given):
-        shutil.copytree(self._platform.artifacts[given["run-id"], given["name"]], given["path"])
+        run = given.get("run-id", self.env["GITHUB_RUN_ID"])
+        for (own, name), path in self._platform.artifacts.items():
+            if own == run and fnmatch(name, given.get("name") or given["pattern"]):
+                shutil.copytree(path, given["path"], dirs_exist_ok=True)
 
     def _upload_sarif(self, given):
         self.sarif = json.loads(Path(given["sarif_file"]).read_text())
