@@ -102,7 +102,12 @@ def test_socket_workers_record_and_select(wide, tmp_path_factory):
         with subprocess.Popen(command, cwd=remote, env=wide.env, stdout=subprocess.PIPE) as server:
             server.stdout.readline()
             try:
-                return wide.aqe("--dist=load", f"--tx=socket={address}", "--rsyncdir=.", ".")
+                return wide.aqe(
+                    "--dist=load",
+                    f"--tx=socket={address}",
+                    f"--rsyncdir={wide.root}",
+                    str(wide.root),
+                )
             finally:
                 server.kill()
 

@@ -7,7 +7,7 @@ from pytest_aqe.store.prune import KEPT_SNAPSHOTS
 
 def test_migration_keeps_what_was_stored(tmp_path, monkeypatch):
     with closing(database.connect(tmp_path)) as db:
-        runs.add(db, 1, {"ran": 7}, [])
+        runs.add(db, 1, 0, {"ran": 7}, [], [])
     monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, ["CREATE TABLE later (x)"]])
     monkeypatch.setattr(schema, "VERSION", schema.VERSION + 1)
     with closing(database.connect(tmp_path)) as db:
@@ -15,12 +15,14 @@ def test_migration_keeps_what_was_stored(tmp_path, monkeypatch):
         assert db.execute("SELECT * FROM later").fetchall() == []
 
 
-def test_history_is_bounded():
+def test_history_is_bounded(monkeypatch):
+    rows = [("test", "passed", 0.1, None)]
+    monkeypatch.setattr(runs, "KEPT_BYTES", 50 * len(database.compress(rows)))
     with closing(database.connect_in_memory()) as db:
         for _ in range(runs.KEPT_RUNS + 20):
-            runs.add(db, 1, {}, [("test", "passed", 0.1)])
+            runs.add(db, 1, 0, {}, rows, [])
         kept = db.execute("SELECT count(*), count(results) FROM runs").fetchone()
-    assert kept == (runs.KEPT_RUNS, runs.KEPT_RESULTS)
+    assert kept == (runs.KEPT_RUNS, 50)
 
 
 def test_old_versions_are_dropped_and_selection_still_holds(shop):
