@@ -11,8 +11,9 @@ test: $(VENV)/.groups
 	$(BIN)/python -m compileall -q pytest_aqe
 	$(BIN)/python -m pytest -n auto -m "not programs" $(ARGS)
 
-# These need genhtml, chromium, actionlint and gitlab-ci-local on PATH. .ci/run installs them.
+# These need a C++ compiler, genhtml, chromium, actionlint and gitlab-ci-local. See .ci/run.
 test-programs: $(VENV)/.groups
+	$(BIN)/python -m pip install --quiet --group programs
 	$(BIN)/python -m pytest -n auto -m programs $(ARGS)
 
 lint: $(VENV)/.groups

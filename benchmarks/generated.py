@@ -40,7 +40,9 @@ def main() -> None:
         for file in range(options.files):
             (root / f"app/m{file}.py").write_text("".join(map(FUNCTION.format, range(10))))
             tests = (f"def test_{n}(): m{file}.f{n % 10}({n})\n" for n in range(options.tests))
-            (root / f"tests/test_m{file}.py").write_text(f"from app import m{file}\n" + "".join(tests))
+            (root / f"tests/test_m{file}.py").write_text(
+                f"from app import m{file}\n" + "".join(tests)
+            )
         runs.commit_all(root)
         run = runs.pytest(sys.executable, root, ["--aqe"])
         print(run.output.strip().splitlines()[-2], f"{len(run.ran)} tests in {run.seconds:.0f} s")

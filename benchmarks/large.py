@@ -38,7 +38,9 @@ def timed(python: str, root: Path, *args: str, env: dict[str, str] | None = None
 
 
 def after_edits(python: str, root: Path, source: str, options: Any, saved: Path) -> None:
-    for edit in itertools.islice(edits.draw(root / source, "statement", options.seed), options.edits):
+    for edit in itertools.islice(
+        edits.draw(root / source, "statement", options.seed), options.edits
+    ):
         with suites.edited(edit), closing(Forge()) as forge:
             suites.copy_state("aqe", saved, root)
             run = runs.pytest(python, root, ["--aqe"])
@@ -64,7 +66,12 @@ def shards(python: str, root: Path, saved: Path) -> None:
     subprocess.run(command, cwd=root, check=True, capture_output=True)
     flags = {
         "aqe": ["--aqe-effort=everything", f"--aqe-plan={saved / 'plan'}", "--aqe-shard={}/8"],
-        "pytest-split": [stored, "--splits=8", "--group={}", "--splitting-algorithm=least_duration"],
+        "pytest-split": [
+            stored,
+            "--splits=8",
+            "--group={}",
+            "--splitting-algorithm=least_duration",
+        ],
     }
     got: dict[str, list[runs.Run]] = {tool: [] for tool in flags}
     for number, tool in itertools.product(range(1, SHARDS + 1), flags):
@@ -75,7 +82,7 @@ def shards(python: str, root: Path, saved: Path) -> None:
         tests = [sum(plain.get(nodeid, 0) for nodeid in each.ran) for each in own]
         print(
             f"{tool}: slowest shard {max(wall):.1f} s, mean {statistics.mean(wall):.1f} s;"
-            f" by the times of one plain run {max(tests):.2f} s, mean {statistics.mean(tests):.2f} s;"
+            f" by plain times {max(tests):.2f} s, mean {statistics.mean(tests):.2f} s;"
             f" {sum(len(each.ran) for each in own)} tests, exit codes {[each.code for each in own]}"
         )
 

@@ -10,6 +10,7 @@ import pytest
 
 _SWITCH_IT_ON = (
     "aqe", "aqe_all", "aqe_budget", "aqe_confidence", "aqe_effort", "aqe_shard", "aqe_plan",
+    "aqe_retries", "aqe_repeat_new",
 )  # fmt: skip
 
 
@@ -39,10 +40,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=("auto", "owed", "neighbours", "everything", "repeats"),
         help="How much more than the owed tests to run. auto goes by the change's risk.",
     )
+    add(
+        "--aqe-whole",
+        action="store_true",
+        help="Take the tests that this command selects for the whole suite, as a CI job does.",
+    )
+    add("--aqe-retries", type=_count, metavar="N", help="Try a failed test up to N times more.")
+    add("--aqe-repeat-new", type=_count, metavar="N", help="Run new and edited tests N times more.")
     add("--aqe-shard", type=_shard, metavar="K/N", help="Run shard K of N, counted from 1.")
     add("--aqe-plan", metavar="FILE", help="Shard by the plan that `aqe plan -o FILE` froze.")
     # Files through which our own processes ask pytest for a plan, or to run some tests again.
-    for name in ("--aqe-show-plan", "--aqe-freeze", "--aqe-orders"):
+    for name in ("--aqe-show-plan", "--aqe-freeze", "--aqe-orders", "--aqe-probe"):
         add(name, help=SUPPRESS)
 
 
@@ -58,6 +66,12 @@ def _chance(text: str) -> float:
     if not re.fullmatch(r"0?\.\d{1,6}", text) or not float(text):
         raise ArgumentTypeError(f"must be above 0 and below 1, such as 0.95, not {text!r}")
     return float(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"must be a whole number, not {text!r}")
+    return int(text)
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -86,9 +100,8 @@ class _Unrewritten:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
     options = early_config.known_args_namespace
-    if any(getattr(options, name) for name in _SWITCH_IT_ON) and not (
-        options.help or options.version
-    ):
+    is_asked = options.aqe_retries == 0 or any(getattr(options, name) for name in _SWITCH_IT_ON)
+    if is_asked and not (options.help or options.version or options.aqe_probe):
         sys.meta_path.insert(0, finder := _Unrewritten())
         early_config.add_cleanup(finder.remove)
         from pytest_aqe.plugin.start import start
@@ -98,6 +111,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if config.option.aqe_probe:
+        from pytest_aqe.plugin.probe import Probe
+
+        config.pluginmanager.register(Probe(config), "aqe-probe")
     config.addinivalue_line(
         "markers",
         "aqe(always=False, inputs=None, env=None): make --aqe always run the test, or declare the"

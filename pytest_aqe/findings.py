@@ -23,6 +23,8 @@ class Finding(NamedTuple):
     line: int
     subject: str
     """What the finding is about, such as a test id. It stays the same when lines move."""
+    related: tuple[tuple[str, int, str], ...] = ()
+    """Other places that bear on it: a path, a line and a remark."""
 
     @property
     def fingerprint(self) -> str:

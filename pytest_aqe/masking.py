@@ -42,6 +42,11 @@ class Masker:
             text = text.replace(secret, MASK)
         return text
 
+    def test_id(self, nodeid: str) -> str:
+        """Only its parameters can hold a secret. The rest is in the repository for all to read."""
+        name, bracket, parameters = nodeid.partition("[")
+        return (name + bracket + self(parameters)).encode(errors="backslashreplace").decode()
+
     def message(self, text: str) -> str:
         """Also hides what is left of a secret after pytest has cut its middle out with "..."."""
         text = self(text)

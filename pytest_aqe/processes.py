@@ -14,7 +14,11 @@ _TRACING_VARIABLES = (CHILD_VARIABLE, "COVERAGE_PROCESS_START", "COVERAGE_PROCES
 
 
 def run_pytest(
-    args: Sequence[str], cwd: Path, environment: Mapping[str, str], add_cwd_to_path: bool = True
+    args: Sequence[str],
+    cwd: Path,
+    environment: Mapping[str, str],
+    add_cwd_to_path: bool = True,
+    timeout: float | None = None,
 ) -> subprocess.CompletedProcess[str]:
     """Run pytest to its end, with both output streams in `stdout`."""
     flags = [] if add_cwd_to_path else ["-P"]
@@ -28,7 +32,14 @@ def run_pytest(
         encoding="utf-8",
         errors="replace",
         check=False,
+        timeout=timeout,
     )
+
+
+def with_options(args: Sequence[str], *options: str) -> list[str]:
+    """A pytest command's arguments, with more that override them."""
+    end = args.index("--") if "--" in args else len(args)
+    return [*args[:end], *options, *args[end:]]
 
 
 class Helper:

@@ -24,6 +24,8 @@ class Settings(NamedTuple):
     miss_limit: int = 3
     retention_days: int = 30
     rotation_days: float = 7
+    retry_budget: int = 20
+    repeat_new: int = 0
     effort: str = TIERS[0]
     gate: Mapping[str, Any] = {}
     """Checked by the gate, which knows its plugins' rules."""
@@ -69,6 +71,8 @@ _EXPECTED: Expected = {
         "a number of days, or 0 for never",
         lambda value: type(value) in (int, float) and 0 <= value < 1e6,
     ),
+    "retry_budget": ("a whole number above 0", _is_count),
+    "repeat_new": ("a whole number", lambda value: type(value) is int and value >= 0),
     "effort": (f"auto or one of {', '.join(TIERS)}", lambda value: value in ("auto", *TIERS)),
     "gate": ("a table", lambda value: isinstance(value, dict)),
 }

@@ -59,6 +59,16 @@ class FailedTest:
 
 
 @dataclass(frozen=True)
+class RootCause:
+    failures: int
+    message: str
+    path: str
+    """Of the suspect line. Empty if no changed line is."""
+    line: int
+    remarks: list[str]
+
+
+@dataclass(frozen=True)
 class NewFinding:
     check: str
     rule: str
@@ -108,5 +118,8 @@ class Verdict:
     counts: Counts = Counts()
     folder: str = "."
     """pytest's rootdir, from the top of the repository. All paths count from it."""
+    causes: list[RootCause] = field(default_factory=list)
+    flaky: list[str] = field(default_factory=list)
+    """The tests that were flaky in this run."""
     commit: str | None = None
     base: str | None = None

@@ -91,11 +91,13 @@ spec:
   artifacts:
     paths:
       - $[[ inputs.folder ]]/.aqe/from-shards
+    when: always
     expire_in: 1 week
 
 "$[[ inputs.job ]]":
   extends: ".$[[ inputs.job ]]"
   needs: ["$[[ inputs.job ]]-shard"]
+  when: always
   cache:
     key: $[[ inputs.job ]]-$CI_MERGE_REQUEST_IID-$CI_COMMIT_REF_SLUG
     paths:

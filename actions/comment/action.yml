@@ -4,9 +4,6 @@ description: >-
   Dependabot. Use it on `workflow_run`. It checks nothing out, and reads the artifact as data.
 
 inputs:
-  name:
-    description: The `name` that the job gave to the run action.
-    default: ""
   token:
     description: It needs `actions` read access and `pull-requests` write access.
     default: ${{ github.token }}
@@ -23,7 +20,7 @@ runs:
     - name: Download the verdict
       uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
-        name: aqe-reports${{ inputs.name && '-' || '' }}${{ inputs.name }}
+        pattern: aqe-reports*
         path: ${{ runner.temp }}/aqe-untrusted
         run-id: ${{ github.event.workflow_run.id }}
         github-token: ${{ inputs.token }}
@@ -31,8 +28,14 @@ runs:
     - name: Comment
       shell: bash
       env:
-        AQE_NAME: ${{ inputs.name || '.' }}
         GITHUB_TOKEN: ${{ inputs.token }}
+      # One artifact is unpacked in the folder itself, and several each in a folder of its name.
       run: |
-        "$RUNNER_TEMP/aqe-venv/bin/python" -I -m pytest_aqe comment \
-          --name="$AQE_NAME" --verdict="$RUNNER_TEMP/aqe-untrusted/gate.json"
+        cd "$RUNNER_TEMP/aqe-untrusted"
+        shopt -s nullglob
+        files=(./gate.jso[n] ./aqe-reports*/gate.json)
+        for file in "${files[@]:0:20}"; do
+          name=$(dirname "$file")
+          "$RUNNER_TEMP/aqe-venv/bin/python" -I -m pytest_aqe comment \
+            --name="${name#./aqe-reports-}" --verdict="$file"
+        done

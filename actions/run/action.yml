@@ -12,7 +12,7 @@ inputs:
     description: pytest's rootdir.
     default: .
   name:
-    description: Tells apart the jobs of a matrix or a monorepo. Each has its own state and comment.
+    description: Each name has its own state and comment. The default is from the folder and the matrix.
     default: ""
   results:
     description: Patterns of other tools' JUnit XML, LCOV, Cobertura or SARIF files, one to a line.
@@ -91,6 +91,7 @@ runs:
       env:
         PYTHON: ${{ inputs.python }}
         AQE_NAME: ${{ inputs.name }}
+        AQE_MATRIX: ${{ toJSON(matrix) }}
         AQE_LABEL: ${{ inputs.label }}
         AQE_STEP: ${{ inputs.step }}
         GITHUB_TOKEN: ${{ inputs.token }}
@@ -124,7 +125,7 @@ runs:
       if: ${{ inputs.step == 'plan' }}
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
-        name: aqe-plan-${{ inputs.name }}
+        name: aqe-plan-${{ steps.prepare.outputs.name }}
         path: ${{ steps.prepare.outputs.state }}
         include-hidden-files: true
         overwrite: true
@@ -133,7 +134,7 @@ runs:
       if: ${{ inputs.step == 'shard' }}
       uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
-        name: aqe-plan-${{ inputs.name }}
+        name: aqe-plan-${{ steps.prepare.outputs.name }}
         path: ${{ steps.prepare.outputs.state }}
 
     - name: Run the tests
@@ -152,10 +153,10 @@ runs:
           --effort="$AQE_EFFORT" --shard="$AQE_SHARD"
 
     - name: Hand the shard's results on
-      if: ${{ inputs.step == 'shard' }}
+      if: ${{ !cancelled() && steps.test.outputs.number }}
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
-        name: aqe-shard-${{ inputs.name }}+${{ steps.test.outputs.number }}
+        name: aqe-shard-${{ steps.prepare.outputs.name }}+${{ steps.test.outputs.number }}
         path: ${{ steps.prepare.outputs.state }}/from-shards
         include-hidden-files: true
         overwrite: true
@@ -164,7 +165,7 @@ runs:
       if: ${{ inputs.step == 'merge' }}
       uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
-        pattern: aqe-shard-${{ inputs.name }}+*
+        pattern: aqe-shard-${{ steps.prepare.outputs.name }}+*
         path: ${{ steps.prepare.outputs.state }}/from-shards
         merge-multiple: true
 
@@ -176,7 +177,7 @@ runs:
       env:
         PYTHON: ${{ inputs.python }}
         AQE_BASE: ${{ steps.prepare.outputs.base }}
-        AQE_NAME: ${{ inputs.name }}
+        AQE_NAME: ${{ steps.prepare.outputs.name }}
         AQE_RESULTS: ${{ inputs.results }}
         AQE_STEP: ${{ inputs.step }}
       run: |
@@ -196,7 +197,7 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         PYTHON: ${{ inputs.python }}
-        AQE_NAME: ${{ inputs.name }}
+        AQE_NAME: ${{ steps.prepare.outputs.name }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: |
         "$PYTHON" -P -m pytest_aqe comment --name="$AQE_NAME" ||
@@ -207,7 +208,7 @@ runs:
       continue-on-error: true # GitHub Enterprise Server does not support it
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
-        name: aqe-reports${{ inputs.name && '-' || '' }}${{ inputs.name }}
+        name: aqe-reports${{ steps.prepare.outputs.name && '-' || '' }}${{ steps.prepare.outputs.name }}
         path: ${{ steps.prepare.outputs.state }}/reports
         include-hidden-files: true
         overwrite: true
@@ -218,4 +219,4 @@ runs:
       uses: github/codeql-action/upload-sarif@8aad20d150bbac5944a9f9d289da16a4b0d87c1e # v4.36.2
       with:
         sarif_file: ${{ steps.prepare.outputs.state }}/reports/results.sarif
-        category: aqe-${{ inputs.name }}
+        category: aqe-${{ steps.prepare.outputs.name }}

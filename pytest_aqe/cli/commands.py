@@ -33,9 +33,8 @@ def _parameter(parameter: inspect.Parameter) -> tuple[click.Parameter, str]:
         kind = click.Path(path_type=Path)
     is_required = parameter.default is parameter.empty
     if parameter.kind is not parameter.KEYWORD_ONLY:
-        argument = click.Argument(
-            [parameter.name], is_required, type=kind, nargs=-1 if is_many else 1
-        )
+        given = {"nargs": -1} if is_many else {} if is_required else {"default": parameter.default}
+        argument = click.Argument([parameter.name], is_required, type=kind, **given)
         return argument, f"{parameter.name.upper()}: {text}"
     names = ["--" + parameter.name.replace("_", "-"), *_SHORT.get(parameter.name, ())]
     if kind is bool:
@@ -68,7 +67,9 @@ def _command(operation: Operation) -> click.Command:
         from pytest_aqe.operations.base import Project
 
         try:
-            result = function(Project.find(state=aqe_dir), **given)
+            result = function(
+                dataclasses.replace(Project.find(state=aqe_dir), progress=_progress), **given
+            )
         except Exception as error:
             fail(error, as_json)
         else:
@@ -88,6 +89,10 @@ def _command(operation: Operation) -> click.Command:
     if any(name.startswith(operation.command + " ") for name in _BY_COMMAND):
         return _Operations(operation.command + " ", invoke_without_command=True, **settings)
     return click.Command(**settings)
+
+
+def _progress(text: str) -> None:
+    click.echo(f"aqe: {printable(text)}", err=True)
 
 
 def fail(error: Exception, as_json: bool) -> None:

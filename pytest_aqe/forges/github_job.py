@@ -1,7 +1,9 @@
 """A job of GitHub Actions: what it compares with, which state it may use, and what it shows."""
 
+import json
 import platform
 import posixpath
+import re
 import secrets
 import sys
 from base64 import b64encode
@@ -53,15 +55,16 @@ def prepare(
     is_bot = environment.get("GITHUB_ACTOR") == "dependabot[bot]"
     job.may_comment = kind == "pull_request" and not (is_fork or is_bot)
 
-    about = (
-        name,
-        "" if is_sharded else environment.get("GITHUB_JOB"),
-        repository.prefix,
-        sys.version_info[:2],
-    )
-    prefix = f"aqe-{sys.platform}-{platform.machine()}-{fingerprints.of_text(repr(about))}"
+    # Each entry of a matrix is a project of its own, but for the part that names the shard.
+    matrix = json.loads(environment.get("AQE_MATRIX") or "null") or {}
+    entry = "-".join(str(value) for key, value in sorted(matrix.items()) if key != "shard")
+    job.name = name or re.sub(r"[^\w.]+", "-", f"{repository.prefix} {entry}").strip("-.")[:100]
+    about = name, "" if is_sharded else environment.get("GITHUB_JOB"), repository.prefix
+    family = f"aqe-{sys.platform}-{platform.machine()}-{fingerprints.of_text(repr(about))}"
+    prefix = f"{family}-{fingerprints.of_text(sys.implementation.cache_tag + entry)}"
     base = repository.merge_base(job.base) if job.base else ""
-    job.restore_keys = [f"{prefix}-trusted-{base}-", f"{prefix}-trusted-"]
+    # The last is for a change of Python's version, which still needs the base's results.
+    job.restore_keys = [f"{prefix}-trusted-{base}-", f"{prefix}-trusted-", f"{family}-"]
     run = f"{environment.get('GITHUB_RUN_ID')}-{environment.get('GITHUB_RUN_ATTEMPT')}"
     if is_trusted:
         job.save_key = f"{prefix}-trusted-{repository.commit('HEAD')}-{run}"

@@ -10,6 +10,8 @@ class Job:
     everything: bool = False
     """Whether to run every test."""
     may_comment: bool = False
+    name: str = ""
+    """Of its comment and its artifacts."""
     state: str = ""
     """The folder of the store and the reports."""
     save_key: str = ""

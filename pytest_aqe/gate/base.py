@@ -13,6 +13,7 @@ from pytest_aqe.coverage import config
 from pytest_aqe.errors import BadInput
 from pytest_aqe.git.changes import changed_files
 from pytest_aqe.git.repository import Repository
+from pytest_aqe.quarantine import FILENAME, Quarantine
 from pytest_aqe.settings import Settings, matches
 
 _PROJECT = "pyproject.toml"
@@ -37,7 +38,7 @@ class Base:
         self.changed = changed_files(repository, self.merge_base)
         self.coverage_names = [*filter(None, [coverage_file]), *config.FILES, _PROJECT]
         # From its tip, or branching off an old commit would bring back that commit's settings.
-        names = {*_places(repository), *self.coverage_names}
+        names = {*_places(repository), *self.coverage_names, FILENAME}
         self.files = repository.contents(repository.commit(ref), names)
 
     def tools(self, name: str = _PROJECT) -> dict[str, Any]:
@@ -52,6 +53,9 @@ class Base:
     @cached_property
     def gate_table(self) -> Mapping[str, Any]:
         return next(filter(None, (self._settings(n).gate for n in _places(self.repository))), {})
+
+    def quarantine(self) -> Quarantine:
+        return Quarantine(self.files.get(FILENAME, b""), f"the base's {FILENAME}")
 
     def loosened(self, fresh: list[str] | None = None) -> Iterator[str]:
         """What the change declares, under which tests may be skipped that the base would run."""

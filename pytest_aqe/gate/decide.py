@@ -1,17 +1,21 @@
 """Holds the facts against the rules."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from pytest_aqe.coverage.suite import totals
 from pytest_aqe.evidence import UNFINISHED
 from pytest_aqe.gate.facts import Facts
 from pytest_aqe.gate.rules import FIXED
+from pytest_aqe.reports.terminal import remarks, suspect
 from pytest_aqe.verdict import (
     Counts,
     GateRule,
     Metric,
     NewFinding,
     Reading,
+    RootCause,
     Status,
     Uncovered,
     Verdict,
@@ -78,6 +82,13 @@ def _confidence(facts: Facts, metrics: dict[str, Metric]) -> float:
     return round(rules * (1 - unfinished / len(facts.outcomes)), 3)
 
 
+def _cause(cause: Mapping[str, Any]) -> RootCause:
+    first: Any = cause["suspects"][0] if suspect(cause) else {"path": "", "line": 0}
+    return RootCause(
+        len(cause["tests"]), cause["message"], first["path"], first["line"], remarks(cause)
+    )
+
+
 def _with_lists(verdict: Verdict, facts: Facts) -> Verdict:
     run = facts.report["run"] if facts.report else {"tests": 0, "ran": 0, "fresh": 0}
     others = len(facts.outcomes) - run["tests"]
@@ -86,6 +97,8 @@ def _with_lists(verdict: Verdict, facts: Facts) -> Verdict:
     return replace(
         verdict,
         failures=facts.failures[:_LISTED],
+        causes=[_cause(each) for each in (facts.report["causes"] if facts.report else ())[:10]],
+        flaky=[nodeid for nodeid, each in facts.outcomes.items() if each == "flaky"][:_LISTED],
         uncovered=uncovered[:_LISTED],
         findings=[
             NewFinding(check, each.rule.id, each.level, each.message[:1000], each.path, each.line)

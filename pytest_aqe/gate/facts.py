@@ -18,6 +18,7 @@ class Past(NamedTuple):
     outcome: str
     call: float = 0.0
     spread: float = 0.0
+    flakes: int = 0
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,12 @@ from pytest_aqe.findings import Check, CheckRequest
 from pytest_aqe.gate import exclusions, soundness
 from pytest_aqe.gate.base import Base
 from pytest_aqe.gate.facts import Baseline, Facts, Past
-from pytest_aqe.gate.imported.results import Imported
+from pytest_aqe.gate.imported.results import Imported, NoTests
 from pytest_aqe.gate.rules import coverage_now
 from pytest_aqe.git.changes import changed_files, changed_lines
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.impact.world import World
+from pytest_aqe.quarantine import Quarantine
 from pytest_aqe.reports.terminal import count, some
 from pytest_aqe.store import baselines
 from pytest_aqe.store.ledger import Ledger
@@ -45,12 +46,7 @@ class Gathering:
         facts.report = report
         facts.problems += soundness.problems(report, self._world, self._repository)
         facts.outcomes = {each["id"]: each.get("outcome", UNFINISHED) for each in report["tests"]}
-        for each in (*report["collection_errors"], *report["tests"]):
-            if failure := each.get("failure"):
-                command = self._reproduce(each["id"])
-                facts.failed.append(
-                    FailedTest(each["id"], **failure, failed_on_base=None, reproduce=command)
-                )
+        self._add_failures(report)
         if report["scope"]["paths"] != ["."]:
             facts.notes.append(f"pytest looked for tests in {some(report['scope']['paths'])}.")
         if (effort := report["run"].get("effort")) and effort["reasons"]:
@@ -64,6 +60,22 @@ class Gathering:
                 facts.problems.append(f"{said}, so no test may be skipped: run `pytest --aqe-all`")
             else:
                 facts.notes.append(f"The {said}. No test was skipped on their word.")
+
+    def _add_failures(self, report: Mapping[str, Any]) -> None:
+        facts, excused = self.facts, []
+        quarantine = self._base.quarantine() if self._base else Quarantine.read(self._root)
+        for each in (*report["collection_errors"], *report["tests"]):
+            if failure := each.get("failure"):
+                nodeid, signatures = each["id"], each.get("signatures", [""])
+                if quarantine.excuses(nodeid, signatures):
+                    excused.append(nodeid)
+                    continue
+                if each.get("quarantined"):
+                    facts.notes.append(f"The base's quarantine does not excuse {nodeid}.")
+                where = failure["message"], failure["path"], failure["line"]
+                facts.failed.append(FailedTest(nodeid, *where, None, self._reproduce(nodeid)))
+        if excused:
+            facts.notes.append(f"Failed in quarantine: {some(excused)}.")
 
     def _reproduce(self, nodeid: str) -> str:
         folder = self._repository.prefix if self._repository else "."
@@ -97,29 +109,35 @@ class Gathering:
             return
         from pytest_aqe.gate.imported.reading import read
 
-        edited, newest = self._last_edit(files)
+        (edited, newest), empty = self._last_edit(files), []
         for file, name in files.items():
             try:
                 read(file, self._imported)
                 if file.stat().st_mtime < newest:
                     facts.problems.append(f"{name} is stale, as {edited} changed after it")
+            except NoTests:
+                empty.append(name)
             except BadInput as error:
                 facts.problems.append(f"{name} cannot be used, as {error}")
+        if empty and not self._imported.cases:  # one module of many may well have none
+            facts.problems.append(f"{some(empty)} cannot be used, as it holds no tests")
         self._take_imported()
 
     def _last_edit(self, results: Iterable[Path]) -> tuple[str, float]:
-        """Of the tracked files that differ from the base. Other new files may be results too."""
-        repository, base = self._repository, self._base
-        if not (repository and (commit := base.merge_base if base else repository.commit("HEAD"))):
+        """Of the tracked files with uncommitted edits. A checkout gives the rest its own time."""
+        repository = self._repository
+        if not (repository and (commit := repository.commit("HEAD"))):
             return "", 0
-        changed = base.changed if base else changed_files(repository, commit)
+        changed = changed_files(repository, commit)
         paths = {name: self._root / name for name in changed.keys() - {*repository.untracked()}}
         times = (
             (name, path.stat().st_mtime)
             for name, path in paths.items()
             if path.is_file() and path.resolve() not in results
         )
-        return max(times, key=lambda each: each[1], default=("", 0))
+        # A pull request's merge commit can be made after an earlier job has run, so not its time.
+        authored = repository.line("log", "-1", "--no-merges", "--format=%at", commit)
+        return max((("the code", int(authored or 0)), *times), key=lambda each: each[1])
 
     def _take_imported(self) -> None:
         facts, imported = self.facts, self._imported
@@ -159,7 +177,11 @@ class Gathering:
             if pragmas := exclusions.new_pragmas(self._root, patches):
                 facts.notes.append(f"The change exempts code from coverage at {some(pragmas)}.")
         commits = base.repository.ancestors(base.merge_base, _ANCESTORS)
-        commit, stored = baselines.nearest(self._ledger, commits)
+        commit, stored = baselines.nearest(self._ledger.db, self._ledger.environment, commits)
+        if not commit:  # as when the change is to another version of Python
+            commit, stored = baselines.nearest(self._ledger.db, None, commits)
+            if commit:
+                facts.notes.append("The base's results are from another environment.")
         if commit and (facts.report is None or baselines.PYTEST in stored):
             facts.baseline = self._baseline(stored)
             if behind := commits.index(commit):
@@ -183,9 +205,13 @@ class Gathering:
             return
         if not (facts.findings or self._other_tests or self._imported.lines):
             return
-        if repository.names("diff", "--name-only", "-z", "--no-relative", commit):
+        # An install step may rewrite a lock file. Any other edit makes these results no commit's.
+        modified = repository.names("diff", "--name-only", "-z", "--no-relative", commit)
+        if edited := [name for name in modified if "lock" not in name.rpartition("/")[2].lower()]:
+            if self._base is None and facts.findings:
+                facts.notes.append(f"No baseline is kept, as files are modified: {some(edited)}.")
             return
-        untracked = set(repository.untracked())
+        untracked = {*repository.untracked(), *modified}
         content = {
             "outcomes": self._other_tests,
             "joint_coverage": coverage_now(facts) if self._imported.lines else None,

@@ -123,6 +123,17 @@ def _slower_tests(facts: Facts) -> Reading:
     return Reading(len(slower), said, [text for _, text in slower])
 
 
+def _new_flaky(facts: Facts) -> Reading:
+    """A flaky pass leaves evidence, so on the next push the test's record has to speak."""
+    found = [
+        each["id"]
+        for each in (facts.report["tests"] if facts.report else ())
+        if (each.get("flakes") and facts.baseline) or each.get("outcome") == "flaky"
+        if not ((past := facts.past(each["id"])) and past.flakes)
+    ]
+    return Reading(len(found), f"{count(len(found), 'test')} flaky, but not on the base", found)
+
+
 def _too_short(series: list[float]) -> Reading:
     said = f"it takes runs on {_TREND_COMMITS} commits, and there are {len(series)}"
     return Reading(None, said, applies=False)
@@ -178,6 +189,7 @@ def aqe_gate_rules() -> list[GateRule]:
         GateRule("new_warnings", "New warnings", partial(_new_findings, "warning")),
         GateRule("patch_coverage", "Patch coverage", _patch_coverage, 80, "%", is_minimum=True),
         GateRule("coverage_drop", "Coverage lost", _against_base(_coverage_drop), 0.5, " points"),
+        GateRule("new_flaky", "Newly flaky tests", _new_flaky),
         GateRule("tests_removed", "Tests removed", _against_base(_tests_removed)),
         GateRule("tests_skipped", "Tests newly skipped", _against_base(_tests_skipped)),
         GateRule("slower_tests", "Slower tests", _against_base(_slower_tests)),

@@ -23,9 +23,10 @@ def problems(
     report: Mapping[str, Any], world: World, repository: Repository | None
 ) -> Iterator[str]:
     run, tests = report["run"], report["tests"]
-    if stale := changed_since(report["tree"], world, repository):
+    if stale := changed_since(report["tree"], world, repository, "shards" in run):
         yield f"the results are stale, as these changed after the run began: {some(stale)}"
-    if run["exit_code"] and not (run["failed"] or report["collection_errors"]):
+    has_failure = any("failure" in each and not each.get("quarantined") for each in tests)
+    if run["exit_code"] and not (has_failure or report["collection_errors"]):
         why = _EXITS.get(run["exit_code"], "")
         yield f"pytest exited with code {run['exit_code']} {why}".strip()
     elif shard := report["scope"].get("shard"):
@@ -36,19 +37,28 @@ def problems(
         yield f"{count(run['dead_workers'], 'xdist worker')} died"
     if why := report["scope"].get("incomplete"):
         yield f"not the whole suite has a result, as {why}"
+    if outside := report["scope"].get("failing_outside"):
+        yield f"the command left out tests that failed when they last ran: {some(outside)}"
     due = (each for each in tests if each["status"] != "deferred")
     if left := [each["id"] for each in due if each.get("outcome", UNFINISHED) == UNFINISHED]:
         yield f"{count(len(left), 'owed test')} did not finish: {some(left)}"
 
 
 def changed_since(
-    tree: Mapping[str, Any], world: World, repository: Repository | None
+    tree: Mapping[str, Any], world: World, repository: Repository | None, is_merged: bool
 ) -> list[str]:
     found = [
         name
         for name, digest in tree["files"].items()
         if digest == UNKNOWN or world.digest(name) != digest
     ]
+    for asked, value in tree["looked_at"].items():
+        kind, _, key = asked.partition(" ")
+        # A job that merges shards need not have the folders and programs that the tests made.
+        if value == UNKNOWN or (
+            world.value(kind, key) != value and not (is_merged and kind != "glob")
+        ):
+            found.append(key)
     for folder, known in tree["folders"].items():
         for name in set(world.importable(folder)).difference(known):
             new = _python_in(world.root / folder / name)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from pytest_aqe.errors import AqeError, BadInput
-from pytest_aqe.git import top_folder
+from pytest_aqe.git import top_folder, trusting
 
 _DEEPEN = (
     "This clone is shallow: run `git fetch --unshallow`, or set `fetch-depth: 0` on GitHub or"
@@ -41,7 +41,14 @@ class Repository:
         """With `may_say_no`, exit code 1 is an answer and not an error."""
         try:
             done = subprocess.run(
-                ["git", "--no-optional-locks", "-c", "core.quotepath=off", *args],
+                [
+                    "git",
+                    "--no-optional-locks",
+                    "-c",
+                    "core.quotepath=off",
+                    *trusting(self.top),
+                    *args,
+                ],
                 cwd=self.top,
                 env={**os.environ, **environment},
                 input=given,

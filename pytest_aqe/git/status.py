@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_aqe.git import top_folder
+from pytest_aqe.git import top_folder, trusting
 
 _WAIT = 2
 
@@ -29,7 +29,16 @@ class StatusQuery:
             options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-z")
             try:
                 self._process = subprocess.Popen(
-                    ["git", "--no-optional-locks", "status", *options, "-unormal", "--", "."],
+                    [
+                        "git",
+                        "--no-optional-locks",
+                        *trusting(self._top),
+                        "status",
+                        *options,
+                        "-unormal",
+                        "--",
+                        ".",
+                    ],
                     cwd=root,
                     env=environment,
                     stdin=subprocess.DEVNULL,

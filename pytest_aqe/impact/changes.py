@@ -40,7 +40,7 @@ class Changes:
         settings: Settings,
         test_files: set[str],
     ) -> None:
-        self.snapshot, self._world, self._ledger = snapshot, world, ledger
+        self.snapshot, self._world, self.ledger = snapshot, world, ledger
         self._settings, self.test_files = settings, test_files
         self.marks = Marks(snapshot, ledger)
         self.graph = Graph(snapshot, world)
@@ -184,7 +184,7 @@ class Changes:
         """Native code opens files with no audit event, so go by who could have."""
         cause = Cause("native", "it uses native code, which may read {} unseen", name)
         graph = self.graph
-        is_read = self._ledger.inputs.get((Kind.FILE, name)) in self.snapshot.values
+        is_read = self.ledger.inputs.get((Kind.FILE, name)) in self.snapshot.values
         if is_read:
             # Python reads it, so it has a known purpose. Native code counts where it is named.
             for path, outline, index in graph.using(string_token(os.path.basename(name))):
@@ -219,7 +219,7 @@ class Changes:
     @cached_property
     def _touched_plugins(self) -> set[int | None]:
         touched = self.marks.touched.keys() & self.snapshot.plugins
-        return {self._ledger.inputs.get((Kind.USES, path)) for path in touched}
+        return {self.ledger.inputs.get((Kind.USES, path)) for path in touched}
 
     def holds_for_path(self, path: str, evidence: Evidence) -> bool:
         """Whether collecting it would give the same tests, with the same fixtures and marks."""
@@ -242,7 +242,7 @@ class Changes:
                 for importer, statement in self.graph.importers(each)
                 if statement.is_certain and importer in self.snapshot.modules
             }
-            found.update(self._first_importers.get(self._ledger.inputs.get((Kind.USES, each)), ()))
+            found.update(self._first_importers.get(self.ledger.inputs.get((Kind.USES, each)), ()))
             queue += found - reached
             reached |= found
         return reached

@@ -209,8 +209,17 @@ class Commit:
         both: list[Recording | Snapshot] = [*recordings, *earlier]
         session = {number for each in both for number in each.session}
         used = session.union(
-            *self.tests.values(), *self.paths.values(), *(each.inputs for each in modules.values())
+            *self.tests.values(),
+            *(each for path, each in self.paths.items() if not self.listings[path].is_folder),
+            *(each.inputs for each in modules.values()),
+            # Those of failed tests too, to tell later whether they pass on the same.
+            *(t.inputs for r in recordings for n, t in r.tests.items() if n not in self._passed),
         )
+        inputs = self.ledger.inputs.items()
+        # Unlike the folders that only pytest lists, where nothing but modules matters.
+        listed = [key for (kind, key), number in inputs if kind == Kind.FOLDER and number in used]
+        self.ledger.cache.put("listed", str(self.ledger.environment), listed)
+        used.update(*(each for path, each in self.paths.items() if self.listings[path].is_folder))
         self.used = used
         values = {
             number: self._value(number, kind, key)

@@ -1,24 +1,33 @@
 """Stores a run: its evidence, then what it means for the history of each test."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pytest_aqe.evidence import FAILING, PASSING, History, path_of
+from pytest_aqe.evidence import FAILING, PASSING, History, Kind, path_of
 from pytest_aqe.fingerprints import ABSENT
 from pytest_aqe.impact import rotation
 from pytest_aqe.impact.aftermath import Aftermath
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.plan import Plan
-from pytest_aqe.learning.model import blend
+from pytest_aqe.learning.model import Record, blend
 from pytest_aqe.record.recording import Recording, TestRecord
+from pytest_aqe.store.ledger import OF_FAILURES
 
 _NO_HISTORY = History()
+_OUTAGE_TESTS, _OUTAGE_SHARE = 10, 0.8
+_OUTAGE = Kind.UNSEEN, "whatever failed nearly every test"
 
 
 class Outcome(NamedTuple):
     outcome: str
     seconds: float
     call: float
+    retries: int
+    signature: str
+    """Of its first failure."""
+
+
+_NO_OUTCOME = Outcome("", 0, 0, 0, "")
 
 
 class Stored(NamedTuple):
@@ -29,6 +38,9 @@ class Stored(NamedTuple):
     """Fresh tests that failed, now or last time: "unexplained", "miss" or "flaky"."""
     history: dict[str, History]
     """Of the tests for which it has changed."""
+    gone: list[str]
+    flaky: dict[str, str]
+    """Tests that passed on what they had failed on, each with that failure's signature."""
 
 
 def store_run(
@@ -47,7 +59,38 @@ def store_run(
     history = plan.history if commit.generation == plan.generation + 1 else ledger.history()
     now = started / 1e9
     records = {nodeid: test for each in recordings for nodeid, test in each.tests.items()}
+    is_outage = _is_outage(outcomes)
+    flaky = {
+        nodeid: each.signature if each.retries else plan.failure_evidence[nodeid].detail
+        for nodeid, each in outcomes.items()
+        if each.outcome == "passed" and (each.retries or nodeid in plan.failing_alike)
+    }
     changed, doubts = _new_history(plan, history, outcomes, records, fresh, now)
+    for nodeid, each in outcomes.items():
+        if not (is_outage and each.outcome in FAILING):
+            own = records.get(nodeid)
+            record = _counted(
+                changed[nodeid].record, each, own.shared_seconds if own else 0, nodeid in flaky
+            )
+            changed[nodeid] = changed[nodeid]._replace(**record._asdict())
+    turns = rotation.turns({nodeid: changed[nodeid] for nodeid in passed})
+    changed |= {nodeid: changed[nodeid]._replace(turn=turn) for nodeid, turn in turns.items()}
+    ledger.drop_evidence(OF_FAILURES, plan.failure_evidence.keys() & outcomes.keys())
+    ledger.add_evidence(
+        OF_FAILURES,
+        commit.number,
+        (
+            # With no inputs that can hold, a pass after an outage is not taken for a flake.
+            (
+                nodeid,
+                [*test.inputs, *([ledger.input_id(*_OUTAGE)] if is_outage else ())],
+                each.signature,
+            )
+            for recording in commit.recordings
+            for nodeid, test in recording.tests.items()
+            if (each := outcomes.get(nodeid, _NO_OUTCOME)).outcome in FAILING
+        ),
+    )
     recorded = set(records)
     # Evidence that holds for this very code must not outlive a failure, or a pass that left none.
     spent = [n for n in outcomes if n in plan.holding and outcomes[n].outcome in FAILING]
@@ -75,7 +118,22 @@ def store_run(
     )
     commit.world.forget_other_files()
     ledger.cache.save()
-    return Stored(commit, pending, doubts, changed)
+    return Stored(commit, pending, doubts, changed, gone, flaky)
+
+
+def _is_outage(outcomes: Mapping[str, Outcome]) -> bool:
+    """Where nearly everything fails, that says nothing about any one test."""
+    failed = sum(each.outcome in FAILING for each in outcomes.values())
+    ran = sum(each.outcome != "skipped" for each in outcomes.values())
+    return failed >= max(_OUTAGE_TESTS, _OUTAGE_SHARE * ran)
+
+
+def _counted(record: Record, outcome: Outcome, shared_seconds: float, is_flaky: bool) -> Record:
+    """Each attempt is a run."""
+    seconds = max(outcome.seconds - shared_seconds, 0) / (outcome.retries + 1)
+    for _ in range(outcome.retries):
+        record = record.after(True, seconds, is_flaky)
+    return record.after(outcome.outcome in FAILING, seconds, is_flaky and not outcome.retries)
 
 
 def _new_history(
@@ -87,13 +145,11 @@ def _new_history(
     now: float,
 ) -> tuple[dict[str, History], dict[str, str]]:
     changed, doubts, needs = {}, {}, plan.request.only or {}
-    for nodeid, (outcome, seconds, call) in outcomes.items():
+    for nodeid, (outcome, _, call, *_) in outcomes.items():
         before, own = history.get(nodeid, _NO_HISTORY), records.get(nodeid)
         if doubt := _doubt(before, outcome, nodeid in fresh, nodeid in plan.holding):
             doubts[nodeid] = doubt
-        seconds = max(seconds - own.shared_seconds, 0) if own else seconds
-        new = before.record.after(outcome in FAILING, seconds, doubt == "flaky")._asdict()
-        new.update(outcome=outcome, updated=now, phase=own.phase if own else before.phase)
+        new: dict[str, Any] = {"outcome": outcome, "updated": now, "phase": (own or before).phase}
         new["doubt"] = "" if doubt == "flaky" else doubt or before.doubt
         if outcome in PASSING:
             new.update(needs=needs.get(nodeid) or before.needs, pending=[], verified=now)
@@ -101,8 +157,6 @@ def _new_history(
             new["call"] = blend(before.call, call) if before.call else call
             new["spread"] = blend(before.spread, abs(call - before.call)) if before.call else 0.0
         changed[nodeid] = before._replace(**new)
-    passed = {nodeid: each for nodeid, each in changed.items() if each.outcome in PASSING}
-    changed |= {n: passed[n]._replace(turn=turn) for n, turn in rotation.turns(passed).items()}
     return changed, doubts
 
 

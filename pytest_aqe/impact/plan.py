@@ -25,13 +25,14 @@ from pytest_aqe.impact.layout import Layout, Listing
 from pytest_aqe.impact.sharing import IMPORT, Sharing, import_sharers
 from pytest_aqe.impact.world import World
 from pytest_aqe.settings import Settings, matches
-from pytest_aqe.store.ledger import Ledger
+from pytest_aqe.store.ledger import OF_FAILURES, Ledger
 
 NEW = Cause("new", "it has no recorded pass")
 _FAILED = Cause("failed", "it failed when it last ran")
 _UNFINISHED = Cause("unfinished", "it did not finish when it last ran")
 _MISS = Cause("miss", "it once failed although nothing that it was seen to use had changed")
 _ALWAYS = Cause("always", "the always_run setting names it")
+_QUARANTINED = Cause("always", "it is in quarantine")
 _PLANNED = Cause("planned", "the frozen plan has it run")
 _NEIGHBOUR = Cause("effort", "it is a neighbour of the change")
 
@@ -50,6 +51,7 @@ class Request(NamedTuple):
     """Files of which a test is named, or "." if another plugin has to see every file."""
     now: float
     effort: str
+    quarantined: frozenset[str]
     share: Share | None = None
     only: dict[str, list[str]] | None = None
     """Run just these tests, each after those listed for it and those that it is known to need."""
@@ -76,6 +78,11 @@ class Plan:
         """For each test, the evidence that nothing has spoilt. It can be owed even so."""
         self.holding_paths: dict[str, Evidence] = {}
         self.owed: dict[str, Cause] = {}
+        self.why_not_holding: dict[str, Cause] = {}
+        """What has changed since each test last passed."""
+        self.failure_evidence = {n: each[0] for n, each in ledger.evidence(OF_FAILURES).items()}
+        self.failing_alike: set[str] = set()
+        """Tests that failed last time, and for which nothing has changed since."""
         self.must_load: set[str] = set()
         self.skipped: dict[str, list[str]] = {}
         """The paths not to collect, each with the fresh tests that it would give."""
@@ -167,6 +174,11 @@ class Plan:
                         self.holding[nodeid] = evidence
                         break
                 cause = causes[-1] and causes[0]
+            if cause:
+                self.why_not_holding[nodeid] = cause
+            if failure := self.failure_evidence.get(nodeid):
+                if self._analysed(failure.snapshot).judge_test(nodeid, failure) is None:
+                    self.failing_alike.add(nodeid)
             if history.outcome not in PASSING:
                 cause = _FAILED if history.outcome in FAILING else _UNFINISHED
             elif cause is None and history.pending:
@@ -175,6 +187,8 @@ class Plan:
                 cause = _MISS
             elif cause is None and always and matches(nodeid, always):
                 cause = _ALWAYS
+            elif cause is None and nodeid in self.request.quarantined:
+                cause = _QUARANTINED
             if cause:
                 self.owed[nodeid] = cause
         for path, versions in self.path_evidence.items():

@@ -6,7 +6,7 @@ arguments, and its keyword-only ones are options, each annotated with its help t
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,6 +56,8 @@ class Project:
     state: Path
     start: Path
     """The folder from which the user's relative paths count."""
+    progress: Callable[[str], None] = lambda text: None
+    """Is told what a long operation is doing."""
 
     @classmethod
     def find(cls, start: Path | None = None, state: Path | None = None) -> "Project":

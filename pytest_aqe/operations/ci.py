@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from typing import Annotated
 
@@ -23,7 +23,7 @@ from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.operations.gate import gate, undecided
 from pytest_aqe.operations.merge import merge
 from pytest_aqe.operations.report import Results
-from pytest_aqe.reports import writing
+from pytest_aqe.reports import parts, saved, writing
 from pytest_aqe.reports.files import write_whole
 from pytest_aqe.reports.terminal import percent, printable
 from pytest_aqe.reports.wording import for_terminal
@@ -31,6 +31,7 @@ from pytest_aqe.schedule.shards import FrozenPlan
 from pytest_aqe.store import database
 from pytest_aqe.verdict import Verdict
 
+_HIDDEN = (gitlab.TOKEN, "AQE_ARGS", "AQE_EFFORT", "AQE_EVERYTHING", "AQE_SHARD")
 _PLAN, _SHARDS = "plan.json", "from-shards"
 Args = Annotated[str, "pytest's arguments, quoted as for a shell. Nothing is expanded."]
 Everything = Annotated[str, "Whether to run every test: true or false."]
@@ -114,13 +115,21 @@ def _without_commands() -> Iterator[None]:
 @dataclass(frozen=True)
 class Tested(Result):
     exit_code: int
+    is_shard: bool
+
+    def is_bad(self) -> bool:
+        """So that running the failed jobs again runs a red shard again."""
+        return self.is_shard and self.exit_code != 0
 
     def text(self) -> str:
         return f"pytest exited with code {self.exit_code}. The gate decides what follows."
 
 
 def _pytest_args(args: str, everything: str, effort: str) -> list[str]:
+    for name in _HIDDEN:  # from the project's code, which pytest is about to load
+        os.environ.pop(name, None)
     ours = ["--aqe-all"] if everything == "true" else [f"--aqe-effort={effort}"] if effort else []
+    ours.append("--aqe-whole")
     try:
         return [*ours, *shlex.split(args)]
     except ValueError as error:
@@ -148,7 +157,12 @@ def plan(
     given, is_github = _pytest_args(args, everything, effort), _is_github()
     target = "1h" if shards.isdecimal() else shards
     try:
-        found = selection.plan(project, given, output=project.state / _PLAN, target=target)
+        found = selection.plan(
+            project,
+            [f"--rootdir={project.root}", *given],
+            output=project.state / _PLAN,
+            target=target,
+        )
         count, owed = found.shards, len(found.owed)
     except BadInput:
         raise
@@ -170,7 +184,7 @@ def run_tests(
     effort: Effort = "",
     shard: Annotated[str, "K/N, to run that shard of the frozen plan."] = "",
 ) -> Tested:
-    """Run pytest. This step succeeds whatever the tests do."""
+    """Run pytest. But for a shard, this step succeeds whatever the tests do."""
     given, state, ours = _pytest_args(args, everything, effort), project.state, ["--aqe"]
     if shard:
         if not (number := shard.partition("/")[0]).isdecimal():
@@ -181,15 +195,15 @@ def run_tests(
         ours += f"--aqe-shard={shard}", f"--aqe-plan={project.state / _PLAN}"
         if _is_github():
             github_job.set_outputs(os.environ, {"number": number})
-    ours.append(f"--aqe-dir={state}")
-    hidden = (gitlab.TOKEN, "AQE_ARGS", "AQE_EVERYTHING", "AQE_SHARD")
+    ours += f"--aqe-dir={state}", f"--rootdir={project.root}"
     with _without_commands():
         code = subprocess.call(
             [sys.executable, "-m", "pytest", *ours, *given],
             cwd=project.start,
-            env={name: value for name, value in os.environ.items() if name not in hidden},
         )
-    return Tested(code)
+    with suppress(OSError, ValueError):  # with no report, the gate blocks anyway
+        parts.correct_exit_code(state, code)  # as after a crash at exit
+    return Tested(code, bool(shard))
 
 
 @dataclass(frozen=True)
@@ -221,6 +235,8 @@ def judge(
         verdict = gate(project, base=base or None, results=patterns)
     except Exception as error:
         verdict = undecided(error)
+        with suppress(OSError):
+            saved.save(project.state / "reports", verdict, [])
     written, lines = Results(project), []
     folder = project.state / "reports" if is_github else project.start / gitlab_job.REPORTS
     for kind, file in ({"html": "report.html"} | ({} if is_github else _GITLAB_REPORTS)).items():

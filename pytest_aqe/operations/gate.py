@@ -99,7 +99,12 @@ class Judging:
             said = f"The gate's settings differ from the base's, which count: {some(differing)}."
             self._notes.append(said)
         # The base may name a rule whose plugin is gone. That is an error, and so not a way out.
-        return policy.parse(theirs, known, f"the base's {_TABLE}")
+        chosen = policy.parse(theirs, known, f"the base's {_TABLE}")
+        # What the change newly requires must be there already, or it would block all after it.
+        return chosen._replace(
+            checks=list(dict.fromkeys(chosen.checks + found.checks)),
+            results=list(dict.fromkeys(chosen.results + found.results)),
+        )
 
     @contextmanager
     def _ledger(self, environment: str) -> Iterator[Ledger]:

@@ -84,8 +84,10 @@ def history(
     flaky = sum(run["flaky"] for run in found)
     # Outside audits, a fresh test fails only where rotation or a higher effort runs it.
     rechecked = sum(run["unexplained"] for run in found if "would_skip" not in run)
+    # A flaky test's failure counted as unexplained only if the test was fresh.
+    chance = min(flaky, sum(run["unexplained"] for run in found))
     failures = max(
-        rechecked + sum(run["failed"] - run["failed_again"] for run in audits) - flaky, misses
+        rechecked + sum(run["failed"] - run["failed_again"] for run in audits) - chance, misses
     )
     return History(
         len(found),

@@ -100,7 +100,7 @@ def _read(
         for case in content.cases:
             group, _, name = case.id.partition("::")
             if name and (start := place(group)):
-                nodeid = mask(f"{start}::{name}")
+                nodeid = mask.test_id(f"{start}::{name}")
                 rows[nodeid] = nodeid, case.outcome, case.seconds, None
             else:
                 unmatched += 1

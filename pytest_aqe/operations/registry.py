@@ -37,6 +37,17 @@ OPERATIONS = (
     Operation("report", "report:report", "Write the last run's results in another format."),
     Operation("gate", "gate:gate", "Decide whether a change may go on: deploy, warn or block."),
     Operation("comment", "comment:comment", "Post the verdict on a pull or merge request."),
+    Operation("flaky", "flaky:flaky", "Rank the flaky tests."),
+    Operation("quarantine", "quarantine:listing", "List the tests in quarantine."),
+    Operation("quarantine add", "quarantine:add", "Let a test's known failure stop blocking."),
+    Operation("quarantine release", "quarantine:release", "Take a test out of quarantine."),
+    Operation("investigate", "investigate:investigate", "Find by experiment why a test fails."),
+    Operation("brain search", "brain:search", "Find what has happened before, and what helped."),
+    Operation("brain tests", "quality:quality", "Score each test by what has been measured."),
+    Operation("brain export", "portable:export", "Write all that was learned into one file."),
+    Operation("brain import", "portable:import_brain", "Add what another project has learned."),
+    Operation("brain info", "portable:info", "Show an export's manifest."),
+    Operation("brain verify", "portable:verify", "Check an export's hashes and signature."),
     Operation("init", "init:init", "Propose settings and a CI workflow."),
     Operation("ci prepare", "ci:prepare", "Find the base, and decide which state to use."),
     Operation("ci plan", "ci:plan", "Freeze the plan for the shards."),
@@ -44,4 +55,7 @@ OPERATIONS = (
     Operation("ci judge", "ci:judge", "Run the gate, and write all that the platform shows."),
 )
 # Words that only lead to other commands.
-GROUPS = {"ci": "The steps of the GitHub Action and the GitLab template."}
+GROUPS = {
+    "brain": "The ReasoningBank: what happened, and what helped.",
+    "ci": "The steps of the GitHub Action and the GitLab template.",
+}

@@ -1,7 +1,7 @@
 """What became of every test that the command asks for, and why. It is written as report.json."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pytest_aqe import __version__
@@ -9,12 +9,14 @@ from pytest_aqe.evidence import Cause, History
 from pytest_aqe.impact.plan import NEW, Plan, reads_changed_state
 from pytest_aqe.learning.model import SKIPPABLE, Signs
 from pytest_aqe.plugin.context import Context
-from pytest_aqe.plugin.results import Results
+from pytest_aqe.plugin.results import Result, Results
 from pytest_aqe.plugin.selection import Selected
+from pytest_aqe.quarantine import PASSES_TO_RELEASE
 from pytest_aqe.reports.writing import REPORT_VERSION, tally
 from pytest_aqe.settings import TIERS
 from pytest_aqe.store.runs import Row
 
+_MOST_FAILURES = 20
 _NAMED = Cause("named", "it was named on the command line")
 _EVERYTHING = Cause("everything", "every test was run")
 _ATTACHED = Cause("edit", "its fixtures or marks changed")
@@ -44,6 +46,9 @@ class Account:
         self.doubts: dict[str, str] = {}
         self.history: dict[str, History] = {}
         """Of the tests for which this run has changed it."""
+        self.flaky: dict[str, str] = {}
+        """Tests that passed on what they had failed on, each with that failure's signature."""
+        self.gone: set[str] = set()
         self.dead_workers = 0
         self.pending: dict[str, list[str]] = {}
         self.confirmed: set[str] = set()
@@ -68,32 +73,49 @@ class Account:
 
     def _entry(self, nodeid: str) -> dict[str, Any]:
         cause, result = self.cause(nodeid), self.results.results.get(nodeid)
-        past = self.plan.history.get(nodeid)
+        past = self.history.get(nodeid) or self.plan.history.get(nodeid)
         seconds = round(result.seconds if result else past.seconds if past else 0.0, 4)
+        entry: dict[str, Any] = {"id": nodeid, "status": "fresh", "seconds": seconds}
+        if past and past.flakes:
+            entry["flakes"] = past.flakes
         if cause is None:
             assert past
-            return {"id": nodeid, "status": "fresh", "outcome": past.outcome, "seconds": seconds}
-        reason: dict[str, Any] = {"kind": cause.kind, "text": str(cause)}
+            entry["outcome"] = past.outcome
+            return entry
+        entry["status"] = "ran" if result else "deferred" if self.stopped else "owed"
+        entry["reason"] = {"kind": cause.kind, "text": str(cause)}
         if cause.line:
-            reason |= {"path": cause.path, "line": cause.line}
-        entry = {
-            "id": nodeid,
-            "status": "ran" if result else "deferred" if self.stopped else "owed",
-            "seconds": seconds,
-            "reason": reason,
-        }
-        if result:
-            entry |= {"outcome": result.outcome, "call_seconds": round(result.call, 4)}
-            if result.failure:
-                entry["failure"] = result.failure._asdict()
-            elif nodeid in self.confirmed:
-                entry["needs_order"] = True
-        if nodeid in self.doubts:
+            entry["reason"] |= {"path": cause.path, "line": cause.line}
+        if self.doubts.get(nodeid, "flaky") != "flaky":
             entry["doubt"] = self.doubts[nodeid]
-        return entry
+        return entry | self._result(nodeid, result) if result else entry
+
+    def _result(self, nodeid: str, result: Result) -> dict[str, Any]:
+        is_flaky = result.outcome == "passed" and (nodeid in self.flaky or result.attempts)
+        found: dict[str, Any] = {"outcome": "flaky" if is_flaky else result.outcome}
+        found["call_seconds"] = round(result.call, 4)
+        if result.worker:
+            found["worker"] = result.worker
+        if result.attempts or len(result.failures) > 1:
+            found["failures"] = [
+                e._asdict() for e in (*result.attempts, *result.failures[:_MOST_FAILURES])
+            ]
+        if result.failures:
+            found["failure"] = (*result.attempts, *result.failures)[0]._asdict()
+            found["signatures"] = sorted({each.signature for each in result.failures})
+            if self._context.quarantine.excuses(nodeid, found["signatures"]):
+                found["quarantined"] = True
+            if nodeid in self.plan.holding:
+                found["is_suspect"] = True
+        elif nodeid in self.confirmed:
+            found["needs_order"] = True
+        return found
 
     def _entries(self) -> list[dict[str, Any]]:
-        entries, share = map(self._entry, self.suite), self.plan.request.share
+        entries, share = (
+            map(self._entry, {**self.suite, **self.results.results}),
+            self.plan.request.share,
+        )
         if share is None:
             return list(entries)
         # Another shard answers for the tests that this one borrowed, unless they failed here.
@@ -117,6 +139,15 @@ class Account:
             if share is None or share.owns(n)
         ]
 
+    def _on_quarantine(self, tests: list[dict[str, Any]]) -> Iterator[str]:
+        quarantine = self._context.quarantine
+        for each in tests if quarantine.ids else ():
+            if (nodeid := each["id"]) in quarantine.ids and nodeid in self.history:
+                if why := "failure" in each and quarantine.objection(nodeid, each["signatures"]):
+                    yield f"{nodeid} counts as failed, as {why}"
+                elif (calm := self.history[nodeid].since_failure) >= PASSES_TO_RELEASE:
+                    yield f"{nodeid} has passed {calm} times: `aqe quarantine release` it"
+
     def report(self, exit_code: int, seconds: float, **sections: Any) -> dict[str, Any]:
         context, tests = self._context, self._entries()
         saved = sum(each["seconds"] for each in tests if each["status"] == "fresh")
@@ -139,6 +170,7 @@ class Account:
             skippable = [each for each in tests if each["id"] in self.skippable]
             run["would_skip"] = len(skippable)
             run["would_save"] = round(sum(each["seconds"] for each in skippable), 3)
+        context.notices += self._on_quarantine(tests)
         return {
             "version": REPORT_VERSION,
             "aqe": __version__,

@@ -13,7 +13,9 @@ import pytest
 from pytest_aqe.impact.packages import Installed
 from pytest_aqe.masking import Masker
 from pytest_aqe.places import SCRATCH, Places
+from pytest_aqe.plugin.failures import FailureReader
 from pytest_aqe.processes import CHILD_VARIABLE
+from pytest_aqe.quarantine import Quarantine
 from pytest_aqe.record.recorder import Recorder
 from pytest_aqe.settings import Settings
 
@@ -45,6 +47,8 @@ class Context:
         """As they were before any of the project's code ran."""
         self.coverage_table = coverage_table
         self.environment_name = settings.environment_name(environment)
+        self.read_failure = FailureReader(places, config.invocation_params.dir, environment)
+        self.quarantine = Quarantine()
         self.recorder: Recorder | None = None
         self.cannot_record = ""
         self.is_run_as_module = getattr(sys.modules["__main__"], "__package__", "") == "pytest"
@@ -62,7 +66,7 @@ class Context:
 
     def test_id(self, nodeid: str) -> str:
         """As it is stored and reported."""
-        return self.mask(nodeid).encode(errors="backslashreplace").decode()
+        return self.mask.test_id(nodeid)
 
     def stop_following_children(self) -> None:
         if (inherited := self.environment.get(CHILD_VARIABLE)) is None:

@@ -10,7 +10,7 @@ import pytest
 from pytest_aqe import processes
 from pytest_aqe.evidence import FAILING
 from pytest_aqe.plugin.context import Context
-from pytest_aqe.plugin.invocation import Invocation, with_options
+from pytest_aqe.plugin.invocation import Invocation, in_one_process
 from pytest_aqe.plugin.orders import Orders
 from pytest_aqe.plugin.results import Result, Results
 from pytest_aqe.plugin.workers import Crew, Delivery
@@ -49,7 +49,7 @@ class FollowUp:
             file = Path(scratch, "orders.json")
             file.write_text(json.dumps(orders), encoding="utf-8")
             options = f"--aqe-orders={file}", "--maxfail=0", *self._same_conditions(scratch)
-            args = with_options(config, *options)
+            args = processes.with_options(config.invocation_params.args, *options)
             done = processes.run_pytest(
                 args, config.invocation_params.dir, context.environment, context.is_run_as_module
             )
@@ -60,11 +60,7 @@ class FollowUp:
 
     def _same_conditions(self, scratch: str) -> list[str]:
         option = self._context.config.option
-        args: list[str] = []
-        if hasattr(option, "numprocesses"):
-            args += "-n0", "--dist=no"
-        if hasattr(option, "no_cov"):
-            args.append("--no-cov")
+        args = in_one_process(self._context.config)
         if isinstance(seed := getattr(option, "randomly_seed", None), int):
             args.append(f"--randomly-seed={seed}")
         if getattr(option, "xmlpath", None):

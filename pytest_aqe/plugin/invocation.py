@@ -13,6 +13,7 @@ import pytest
 from pytest_aqe import __version__, fingerprints, masking
 from pytest_aqe.impact.plan import Request
 from pytest_aqe.plugin.context import Context
+from pytest_aqe.processes import with_options
 
 # Options and ini keys that decide which tests there are, but not how one of them ends.
 _FILTERS = frozenset((
@@ -43,11 +44,12 @@ def is_dry(options: object) -> bool:
     return any(getattr(options, name, False) for name in _DRY)
 
 
-def with_options(config: pytest.Config, *options: str) -> list[str]:
-    """The command's own arguments, with more that override them."""
-    args = [*config.invocation_params.args]
-    end = args.index("--") if "--" in args else len(args)
-    return [*args[:end], *options, *args[end:]]
+def in_one_process(config: pytest.Config) -> list[str]:
+    """Options for a pytest of our own, which needs no workers and reports no coverage."""
+    option = config.option
+    return ["-n0", "--dist=no"] * hasattr(option, "numprocesses") + ["--no-cov"] * hasattr(
+        option, "no_cov"
+    )
 
 
 def _given(config: pytest.Config) -> dict[str, Any]:
@@ -108,6 +110,19 @@ class Invocation:
         }
         return {name: self._hash(value) for name, value in found.items()}
 
+    def arguments(self) -> list[str]:
+        """Those of the command, with which it could be given again in the rootdir."""
+        config = self._config
+        found = (
+            [*config.invocation_params.args]
+            if config.invocation_params.dir == config.rootpath
+            else []
+        )
+        seed = getattr(config.option, "randomly_seed", None)
+        found = [each.replace(str(config.rootpath), ".") for each in found]
+        found = with_options(found, *in_one_process(config))
+        return [f"--randomly-seed={seed}", *found] if isinstance(seed, int) else found
+
     def outputs(self) -> list[str]:
         """Files that options name, such as a JUnit report, which are no input of any test."""
         values = (self._given.get(name) for name in self._given if _HARMLESS.match(name))
@@ -121,6 +136,8 @@ class Invocation:
     @property
     def is_narrowed(self) -> bool:
         """Whether tests are picked by name or by past results, as for a run in passing."""
+        if self._config.option.aqe_whole:
+            return self.follows_last_run
         return bool(self.named or self._given.get("keyword") or self.follows_last_run)
 
     @property
@@ -136,5 +153,10 @@ class Invocation:
         context = self._context
         effort = self._config.getoption("aqe_effort") or context.settings.effort
         return Request(
-            self.paths, self._hash(filters), must_collect, context.places.started / 1e9, effort
+            self.paths,
+            self._hash(filters),
+            must_collect,
+            context.places.started / 1e9,
+            effort,
+            frozenset(context.quarantine.ids),
         )

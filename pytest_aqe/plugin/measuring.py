@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_aqe.coverage import carry, lcov
 from pytest_aqe.coverage.catalogue import Catalogue
-from pytest_aqe.coverage.suite import Files, store_files, suite_coverage, totals
+from pytest_aqe.coverage.suite import Files, store_files, stored_files, suite_coverage, totals
 from pytest_aqe.errors import AqeError
 from pytest_aqe.evidence import SLICES, UNKNOWN
 from pytest_aqe.impact.commit import Commit
@@ -28,6 +28,8 @@ class Measuring:
         self._catalogue: Catalogue | None = None
         self._file = context.folder / "reports" / "coverage.lcov"
         self._aside = self._file.with_name(".last.lcov")
+        self.gained: dict[str, int] = {}
+        """The lines of unchanged files that were not covered before, and now are."""
         self.part: Files | None = None
         """A shard's: the coverage of its own tests."""
         self.summary: dict[str, Any] = {"status": "not measured", "reason": "no tests were run"}
@@ -54,7 +56,13 @@ class Measuring:
 
     def _occasion(self, generation: int) -> list[Any]:
         request = self._plan.request
-        return [self._environment, generation, request.paths, request.filters]
+        return [
+            self._environment,
+            generation,
+            request.paths,
+            request.filters,
+            self._context.config.option.aqe_whole,
+        ]
 
     def reuse(self) -> bool:
         """When nothing has changed or run, the last run's file still holds, if it is there."""
@@ -103,6 +111,12 @@ class Measuring:
             self.part = files
             self._give_up(f"this is shard {share.number} of {share.count}: run `aqe merge`")
             return
+        self.gained = {
+            name: lines
+            for name, before in stored_files(commit.ledger).items()
+            if name in files and files[name].digest == before.digest
+            if (lines := before.missing & int(files[name].covered, 16))
+        }
         store_files(commit.ledger, files)
         write_whole(self._file, lcov.to_lcov(files))
         self.summary = {"status": "whole"} | totals(files.values())
@@ -118,11 +132,12 @@ class Measuring:
         assert self._catalogue
         if any(commit.sources.get(name) == UNKNOWN for name in self._catalogue.files):
             return "source files changed during the run"
-        if self._has_unknown_files(commit):
+        if not self._context.config.option.aqe_whole and self._has_unknown_files(commit):
             return "some test files have not been collected since they changed"
         suite = dict(account.suite)
         request = plan.request
-        for path in commit.layout.files & commit.paths.keys():
+        is_whole = self._context.config.option.aqe_whole
+        for path in () if is_whole else commit.layout.files & commit.paths.keys():
             listing = commit.listings[path]
             if self._invocation.is_narrowed or request.filters not in listing.deselected:
                 suite.update(dict.fromkeys(listing.tests(path)))

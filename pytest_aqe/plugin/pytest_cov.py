@@ -20,6 +20,12 @@ def measurer(context: Context) -> Any:
     return getattr(getattr(plugin, "cov_controller", None), "cov", None)
 
 
+def drop_threshold(context: Context) -> None:
+    """One shard covers only its own tests' lines. The gate judges the sum."""
+    if plugin := context.config.pluginmanager.get_plugin("_cov"):
+        plugin.options.cov_fail_under = 0
+
+
 def expect_partial_run(context: Context) -> None:
     if coverage := measurer(context):
         disabled = coverage.get_option("run:disable_warnings")

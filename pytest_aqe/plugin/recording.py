@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from pytest_aqe.evidence import Effect, Input, Kind, Sharer, Write, Writes
+from pytest_aqe.evidence import SERVICE, Effect, Input, Kind, Sharer, Write, Writes
 from pytest_aqe.impact.sharing import SOMEONE
 from pytest_aqe.places import CACHES
 from pytest_aqe.plugin import items as reading
@@ -214,7 +214,15 @@ class Recordist:
         """Whether the run is as plain pytest's, what the test has read so far, and which of the
         tests that we moved ahead of it wrote any of that."""
         self._recorder.flush()
-        inputs = test.trace.inputs.union(*(each.setup.inputs for each in test.fixtures))
+        # Django rolls back or flushes after each test, so none finds another's rows there.
+        inputs = test.trace.inputs.union(
+            *(
+                each.setup.inputs - {SERVICE}
+                if " django_db_setup " in each.key
+                else each.setup.inputs
+                for each in test.fixtures
+            )
+        )
         rank = test.item.stash.get(RANK, 0)
         moved = [
             nodeid

@@ -1,38 +1,38 @@
 """Gathers each test's verdict from all of its reports."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Generator
 from copy import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 import pytest
 
 from pytest_aqe.evidence import FAILING, UNFINISHED
-from pytest_aqe.masking import Masker
 from pytest_aqe.plugin.context import Context
+from pytest_aqe.plugin.failures import Failure
 
 _HELD: Any = "held"
-_MAX_MESSAGE = 4000
-
-
-class Failure(NamedTuple):
-    message: str
-    path: str
-    line: int
+RETRIED: Any = "retried"
 
 
 class Result:
-    __slots__ = ("call", "failure", "is_finished", "seconds", "verdict")
+    __slots__ = ("attempts", "call", "failures", "is_finished", "seconds", "verdict", "worker")
 
     def __init__(self) -> None:
         self.verdict, self.seconds, self.is_finished = "", 0.0, False
-        self.call = 0.0
-        self.failure: Failure | None = None
+        self.call, self.worker = 0.0, ""
+        self.attempts: list[Failure] = []
+        """The failures after which it was tried again."""
+        self.failures: list[Failure] = []
+        """Those of its last attempt, which has several phases and may have subtests."""
+
+    @property
+    def signature(self) -> str:
+        return next((each.signature for each in (*self.attempts, *self.failures)), "")
 
     @property
     def outcome(self) -> str:
-        return self.verdict if self.verdict and (self.is_finished or self.failure) else UNFINISHED
+        return self.verdict if self.verdict and (self.is_finished or self.failures) else UNFINISHED
 
 
 class Results:
@@ -53,34 +53,56 @@ class Results:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
         nodeid = self.test_id(report)
         result = self.results[nodeid]
-        if report.failed and self.suspects and nodeid not in self.held and not result.failure:
+        is_excused = report.failed and nodeid not in self.held and self._is_excused(nodeid, report)
+        is_first = nodeid not in self.held and not (result.failures or is_excused)
+        if report.failed and self.suspects and is_first:
             with self._context.guard("a failure was not confirmed"):
                 if (needs := self.suspects(nodeid, report)) is not None:
                     self.held[nodeid] = needs, []
         vars(report).pop("aqe_shared", None)
+        seen = report
         if nodeid in self.held:
             self.held[nodeid][1].append(copy(report))
             report.outcome = report.when = _HELD
+        elif is_excused:  # to pytest and its plugins, it is an expected failure
+            seen, report.outcome = copy(report), "skipped"
+            vars(report)["wasxfail"] = "quarantined"
         yield
         if nodeid not in self.held:
-            self.note(report)  # afterwards, since pytest may fail it for its subtests
+            self.note(seen)  # afterwards, since pytest may fail it for its subtests
+
+    def _is_excused(self, nodeid: str, report: pytest.TestReport) -> bool:
+        quarantine = self._context.quarantine
+        return nodeid in quarantine.ids and quarantine.excuses(
+            nodeid, [self._failure(report).signature]
+        )
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
+        if report.outcome == RETRIED:
+            return "retried", "R", ("RETRIED", {"yellow": True})
+        if report.passed and hasattr(report, "aqe_flaky"):
+            return "flaky", "f", ("FLAKY", {"yellow": True})
+        if getattr(report, "wasxfail", "") == "quarantined":
+            return "quarantined", "q", ("QUARANTINED", {"yellow": True})
         return ("", "", "") if report.outcome == _HELD else None
 
     def note(self, report: pytest.TestReport) -> None:
         result = self.results[self.test_id(report)]
         result.seconds += report.duration
+        result.worker = getattr(report, "worker_id", "")
         is_subtest = hasattr(report, "context")
         if report.when == "call" and not is_subtest:
             result.call = report.duration
         result.is_finished = report.when == "teardown"
-        if result.verdict in FAILING:
+        if report.outcome in (RETRIED, "rerun"):  # the second is pytest-rerunfailures'
+            result.attempts.append(self._failure(report))
+        elif report.failed:
+            if not result.failures:
+                result.verdict = "error" if report.when in ("setup", "teardown") else "failed"
+            result.failures.append(self._failure(report))
+        elif result.verdict in FAILING:
             return
-        if report.failed:
-            result.verdict = "error" if report.when in ("setup", "teardown") else "failed"
-            result.failure = self._failure(report)
         elif report.skipped and not is_subtest:
             result.verdict = "xfailed" if hasattr(report, "wasxfail") else "skipped"
         elif report.passed and report.when == "call":
@@ -91,21 +113,5 @@ class Results:
             self.collection_errors[self._context.test_id(report.nodeid)] = self._failure(report)
 
     def _failure(self, report: pytest.TestReport | pytest.CollectReport) -> Failure:
-        """It is placed at the last line of the project's code that the traceback passes."""
-        context, shown = self._context, report.longrepr
-        crash = getattr(shown, "reprcrash", None)
-        entries = getattr(getattr(shown, "reprtraceback", None), "reprentries", ())
-        spots = [getattr(each, "reprfileloc", None) for each in entries]
-        spots += [each for each, _ in getattr(shown, "reprlocation_lines", ())[:1]]
-        location = getattr(report, "location", None) or (report.fspath, 0)
-        path, line = report.nodeid.partition("::")[0], (location[1] or 0) + 1
-        for spot in filter(None, (*spots, crash)):
-            file = context.config.invocation_params.dir / str(spot.path)
-            name = context.places.source(str(file))
-            if name and spot.lineno and not name.startswith("/") and file.is_file():
-                path, line = name, spot.lineno
-        text = crash.message if crash else report.longreprtext[-_MAX_MESSAGE * 2 :]
-        # The test or a conftest may have put more secrets into the environment.
-        return Failure(
-            Masker(context.environment, os.environ).message(text)[:_MAX_MESSAGE], path, line
-        )
+        own = getattr(report, "aqe_attempt", None)
+        return Failure(*own) if own else self._context.read_failure(report)

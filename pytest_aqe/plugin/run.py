@@ -2,14 +2,17 @@
 
 from collections import ChainMap
 from collections.abc import Generator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pytest
 
+from pytest_aqe.evidence import FAILING
 from pytest_aqe.impact import rotation
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.suspects import Suspects
-from pytest_aqe.plugin import pacing, pytest_cov, showing
+from pytest_aqe.plugin import explaining, pacing, pytest_cov, showing
 from pytest_aqe.plugin.account import Account
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.plugin.invocation import Invocation, is_dry
@@ -22,7 +25,7 @@ from pytest_aqe.plugin.settling import Settling
 from pytest_aqe.plugin.sharding import Sharding, forget_shards
 from pytest_aqe.plugin.tree import Tree
 from pytest_aqe.plugin.workers import Controller, Crew
-from pytest_aqe.reports import terminal, writing
+from pytest_aqe.reports import parts, terminal, writing
 from pytest_aqe.schedule.forecast import Forecast
 from pytest_aqe.store import database
 from pytest_aqe.store.keeping import keep_run
@@ -36,6 +39,7 @@ class Run:
         request, self._sharding = self._invocation.request(), None
         if (config.option.aqe_shard or config.option.aqe_plan) and not self._is_for_show:
             self._sharding = Sharding(context, self._invocation)
+            pytest_cov.drop_threshold(context)
             request = request._replace(share=self._sharding.share)
         elif not self._is_dry:
             forget_shards(context.folder)
@@ -68,12 +72,13 @@ class Run:
             if self._plan.latest is not None and self._plan.wanted:
                 self._forecast = Forecast(self._plan)
         self._orders = pacing.paced(self._orders, context, self._plan, self._forecast, workers)
+        # Before the hands, whose hooks must come first: a retried failure is not one to hold.
+        config.pluginmanager.register(self._results, "aqe-results")
         self._hands = (
             Controller(context, self._orders)
             if workers
             else Crew(context, self._invocation, self._orders)
         )
-        config.pluginmanager.register(self._results, "aqe-results")
 
     def _may_select(self) -> bool:
         context = self._context
@@ -174,11 +179,17 @@ class Run:
                 scope=self._scope(account),
                 tree=self._tree.describe(self._plan, self._commits),
             )
+            report["causes"] = []
+            with context.guard("the failures were not explained"):
+                report["causes"] = explaining.causes(report, account, self._commits or [])
+            if not self._is_dry:
+                self._feed(report, account)
             self._lines = terminal.summary(report, self._is_dry)
             if self._is_for_show:
                 showing.show(context.config, report, self._plan, self._forecast)
             if not self._is_dry:
                 self._keep(report, account)
+                context.config.add_cleanup(partial(self._correct, session, report))
         self._plan.close()
 
     def _scope(self, account: Account) -> dict[str, Any]:
@@ -188,7 +199,30 @@ class Run:
             scope["incomplete"] = "the command picked tests by name or by past results"
         elif not account.is_collected:
             scope["incomplete"] = "collection did not finish"
+        failing = (n for n, past in self._plan.history.items() if past.outcome in FAILING)
+        if not (self._sharding or self._context.config.option.aqe_whole) and (
+            outside := [n for n in failing if n not in account.suite and n not in account.gone]
+        ):
+            scope["failing_outside"] = outside[:100]
+        scope["args"] = [self._context.mask(each) for each in self._invocation.arguments()]
         return scope | ({"shard": self._sharding.describe()} if self._sharding else {})
+
+    def _correct(self, session: pytest.Session, report: dict[str, Any]) -> None:
+        """pytest and its plugins can still fail a run after we have reported it."""
+        if session.exitstatus and not report["run"]["exit_code"]:
+            with suppress(OSError, ValueError):
+                parts.correct_exit_code(self._context.folder, int(session.exitstatus))
+
+    def _feed(self, report: dict[str, Any], account: Account) -> None:
+        if account.results.results:
+            with (
+                self._context.guard("the bank was not fed"),
+                database.transaction(self._plan.ledger.db),
+            ):
+                feeding = explaining.Feeding(report, account)
+                feeding.failures()
+                feeding.flakes()
+                feeding.coverage(self._measuring.gained)
 
     def _keep(self, report: dict[str, Any], account: Account) -> None:
         context, plan, forecast, run = self._context, self._plan, self._forecast, report["run"]

@@ -133,8 +133,14 @@ class Selection:
             if self._first_lot:
                 both.sort(key=lambda each: each.stash.get(COLLECTED, 0) // _PLACES_IN_A_FILE)
             items[:] = [each for each in both if each not in self._started]
+            self._first_lot = []
             everything = [self._context.test_id(item.nodeid) for item in both]
-            self.selected = Selected(everything, skipped_paths=self._skipped_paths())
+            self.selected = Selected(
+                everything,
+                skipped_paths=self._skipped_paths(),
+                postponed=self._skipped_paths(postponed=True),
+                is_partial=bool(self._skipped),
+            )
             items[:] = self._select(session.config, both)
 
     def _skipped_paths(self, postponed: bool = False) -> list[str]:

@@ -2,10 +2,10 @@
 
 import pytest
 
-from pytest_aqe.evidence import FAILING
+from pytest_aqe.evidence import FAILING, path_of
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.outcomes import Outcome, store_run
-from pytest_aqe.impact.plan import Plan
+from pytest_aqe.impact.plan import NEW, Plan
 from pytest_aqe.plugin.account import Account
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.plugin.followup import FollowUp
@@ -40,7 +40,13 @@ class Settling:
                     plan,
                     [each.recording for each in deliveries if each.recording],
                     {
-                        nodeid: Outcome(each.outcome, each.seconds, each.call)
+                        nodeid: Outcome(
+                            each.outcome,
+                            each.seconds,
+                            each.call,
+                            len(each.attempts),
+                            each.signature,
+                        )
                         for nodeid, each in results.items()
                     },
                     account.skippable - account.pending.keys(),
@@ -54,6 +60,8 @@ class Settling:
             self._pending = stored.pending
             account.pending |= stored.pending
             account.doubts |= stored.doubts
+            account.gone.update(stored.gone)
+            account.flaky |= stored.flaky
             account.history |= stored.history
 
     def follow_up(self, plan: Plan, deadline: float | None) -> None:
@@ -72,7 +80,7 @@ class Settling:
         for _ in range(_ROUNDS):
             if self._pending is None:
                 break
-            owed = {nodeid: list[str]() for nodeid in self._pending if nodeid in account.suite}
+            owed = {nodeid: list[str]() for nodeid in self._pending if self._is_asked_for(nodeid)}
             if is_late := bool(owed) and deadline is not None and self._clock() >= deadline:
                 account.stopped, owed = account.stopped or BUDGET, {}
             if not (tests := owed | tests):
@@ -80,7 +88,7 @@ class Settling:
             self._run_only(plan, tests)
             tests = {}
         is_open = self._pending is None or not (
-            is_late or account.suite.keys().isdisjoint(self._pending)
+            is_late or not any(map(self._is_asked_for, self._pending))
         )
         if is_open and account.is_partial and results.results:
             # What this run changed for the tests that it left out is not known, so run them.
@@ -88,20 +96,34 @@ class Settling:
             with self._context.guard("tests that may be owed could not be run"):
                 self._run(None, Orders(), set(account.suite))
                 self._session.testsfailed -= 1
-        if plan.effort.reaches("repeats") and not account.stopped:
+        if not account.stopped and self._pending is not None:
             self._repeat(plan)
         account.confirmed = held.keys() - results.held.keys()
         account.extra_seconds = self._follow_up.extra_seconds
 
+    def _is_asked_for(self, nodeid: str) -> bool:
+        """A shard also answers for what it does to the tests of other shards."""
+        plan = self._account.plan
+        return nodeid in self._account.suite or bool(plan.request.share and plan.is_wanted(nodeid))
+
     def _repeat(self, plan: Plan) -> None:
-        """Run what the change reached again, in new processes. A failure there counts."""
-        account = self._account
-        for _ in range(_REPEATS):
-            passed = (n for n, each in account.results.results.items() if each.outcome == "passed")
-            if tests := {
-                nodeid: list[str]() for nodeid in passed if nodeid not in account.skippable
-            }:
-                self._run_only(plan, tests)
+        """Run tests that have passed again, in new processes. A failure there counts."""
+        account, results = self._account, self._account.results.results
+        times = dict.fromkeys(
+            results.keys() - account.skippable, _REPEATS * plan.effort.reaches("repeats")
+        )
+        asked = self._context.config.option.aqe_repeat_new or plan.settings.repeat_new
+        for nodeid in times if asked and plan.latest is not None else ():
+            cause = plan.why_not_holding.get(nodeid, NEW)
+            if cause is NEW or cause.path == path_of(nodeid):
+                times[nodeid] = max(times[nodeid], asked)
+        for turn in range(max(times.values(), default=0)):
+            tests = [
+                n for n, most in times.items() if most > turn and results[n].outcome == "passed"
+            ]
+            if tests:
+                self._run_only(plan, {nodeid: [] for nodeid in tests})
+                account.doubts |= {n: "unsteady" for n in tests if results[n].outcome in FAILING}
 
     def _run_only(self, plan: Plan, tests: dict[str, list[str]]) -> None:
         self._pending = None

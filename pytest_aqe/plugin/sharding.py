@@ -12,7 +12,7 @@ from pytest_aqe import fingerprints, processes
 from pytest_aqe.coverage.suite import Files
 from pytest_aqe.errors import BadInput
 from pytest_aqe.plugin.context import Context
-from pytest_aqe.plugin.invocation import Invocation, with_options
+from pytest_aqe.plugin.invocation import Invocation
 from pytest_aqe.reports import parts
 from pytest_aqe.reports.files import write_whole
 from pytest_aqe.schedule import shards
@@ -52,7 +52,9 @@ class Sharding:
         database.make_folder(context.folder)
         self._folder.mkdir(exist_ok=True)
         file.unlink(missing_ok=True)
-        args = with_options(config, f"--aqe-freeze={file}", "--collect-only")
+        args = processes.with_options(
+            config.invocation_params.args, f"--aqe-freeze={file}", "--collect-only"
+        )
         processes.run_pytest(
             args, config.invocation_params.dir, context.environment, context.is_run_as_module
         )

@@ -24,6 +24,7 @@ from pytest_aqe.plugin.invocation import is_dry
 from pytest_aqe.plugin.run import Run
 from pytest_aqe.plugin.workers import Worker
 from pytest_aqe.processes import CHILD_VARIABLE
+from pytest_aqe.quarantine import Quarantine
 from pytest_aqe.record import child
 from pytest_aqe.record.recorder import Recorder
 from pytest_aqe.record.tracer import MONITORS_BRANCHES, CannotTrace
@@ -40,7 +41,7 @@ def start(config: pytest.Config) -> None:
             writing.clear(folder / "reports")
     try:
         tools = settings.read_tool_tables(root)
-        own_settings = settings.parse(tools)
+        own_settings, quarantine = settings.parse(tools), Quarantine.read(root)
     except BadInput as error:
         raise pytest.UsageError(f"aqe: {error}") from error
     installed = Installed(sys.path)
@@ -64,6 +65,7 @@ def start(config: pytest.Config) -> None:
         bool(getattr(options, "cov_branch", False)) or wants_branches(root, tools, named),
         tools.get("coverage"),
     )
+    context.quarantine = quarantine
     try:
         _record(context)
     except CannotTrace as error:

@@ -38,6 +38,14 @@ class Tree:
             # A file that the tests themselves change is one of their outputs.
             if snapshot and kind == Kind.FILE and snapshot.values.get(number, UNKNOWN) != UNKNOWN:
                 files.setdefault(key, snapshot.values[number])
+        listed = set(plan.ledger.cache.get("listed", str(plan.ledger.environment)) or ())
+        looked = {
+            f"{kind} {key}": snapshot.values[number]
+            for (kind, key), number in (plan.ledger.inputs.items() if snapshot else ())
+            if snapshot and kind in (Kind.FOLDER, Kind.EXISTS, Kind.GLOB) and not os.path.isabs(key)
+            if snapshot.values.get(number, UNKNOWN) != UNKNOWN
+            and (kind != Kind.FOLDER or key in listed)
+        }
         files = {name: each for name, each in sorted(files.items()) if not os.path.isabs(name)}
         folders = {os.path.dirname(name) or "." for name in files if name.endswith(".py")}
         folders.update(name for name, each in listings.items() if each.is_folder)
@@ -48,6 +56,7 @@ class Tree:
             and not any(name in files or name.endswith(".py") for name in checkout.modified)
             and not any(is_within(name, each) for each in checkout.untracked for name in files),
             "files": files,
+            "looked_at": looked,
             "folders": {name: plan.world.importable(name) for name in sorted({".", *folders})},
         }
 

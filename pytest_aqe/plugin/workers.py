@@ -1,6 +1,7 @@
 """A process that collects and runs tests, and the two ends of that job under xdist."""
 
 import json
+from math import ceil
 from typing import Any, NamedTuple
 
 import pytest
@@ -8,9 +9,11 @@ import pytest
 from pytest_aqe.plugin import pytest_cov
 from pytest_aqe.plugin.context import TEST_ID, Context
 from pytest_aqe.plugin.distributing import Distributing
-from pytest_aqe.plugin.invocation import Invocation
+from pytest_aqe.plugin.failures import note_trail
+from pytest_aqe.plugin.invocation import Invocation, is_dry
 from pytest_aqe.plugin.orders import Orders
 from pytest_aqe.plugin.recording import Recordist
+from pytest_aqe.plugin.retrying import Retrying
 from pytest_aqe.plugin.selection import Selected, Selection
 from pytest_aqe.plugin.staging import Staging
 from pytest_aqe.plugin.stopping import Stopping
@@ -48,6 +51,13 @@ class Crew:
         plugins.register(self, "aqe-crew")
         plugins.register(self.selection, "aqe-selection")
         self._stopping = Stopping(context, orders)
+        if (retries := context.config.option.aqe_retries) and not is_dry(context.config.option):
+            # Each of xdist's workers has its share of the budget.
+            workers = getattr(context.config, "workerinput", {}).get("workercount", 1)
+            budget = ceil(context.settings.retry_budget / workers)
+            plugins.register(
+                Retrying(retries, budget, self._stopping, context.read_failure), "aqe-retrying"
+            )
         if orders.stops_on_one_cause:
             plugins.register(self._stopping, "aqe-stopping")
         if recorder := context.recorder:
@@ -60,8 +70,9 @@ class Crew:
             plugins.register(Staging(orders, self.selection, self._stopping), "aqe-staging")
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Any:
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
         report = yield
+        note_trail(report, call, self._context.places)
         if (nodeid := item.stash.get(TEST_ID, report.nodeid)) != report.nodeid:
             report.aqe_id = nodeid
         return report

@@ -22,7 +22,9 @@ def _add(suite: Element, test: Mapping[str, Any]) -> None:
     attributes = {"classname": ".".join(group), "name": name + bracket + parameters}
     case = SubElement(suite, "testcase", attributes, file=path, time=seconds)
     outcome = test.get("outcome", "unfinished")
-    if failure := test.get("failure"):
+    if test.get("quarantined"):
+        SubElement(case, "skipped", message="It failed in quarantine.")
+    elif failure := test.get("failure"):
         message = _legal(failure["message"])
         element = SubElement(case, _TAGS.get(outcome, "error"), message=message.partition("\n")[0])
         element.text = f"{_legal(failure['path'])}:{failure['line']}\n{message}"
@@ -32,6 +34,17 @@ def _add(suite: Element, test: Mapping[str, Any]) -> None:
         SubElement(case, "error", message="It is owed, and did not finish.")
     elif outcome in _TAGS:
         SubElement(case, "skipped", message=outcome)
+    # As Maven's Surefire has them, which is what readers of JUnit files know.
+    tag, others = "rerunFailure", test.get("failures", [])[1:]
+    if outcome == "flaky":
+        tag, others = (
+            "flakyFailure",
+            test.get("failures", [{"message": "It failed in the last run."}]),
+        )
+    for each in others:
+        SubElement(case, tag, message=_legal(each["message"]).partition("\n")[0]).text = _legal(
+            each["message"]
+        )
     if test.get("status") == "fresh":
         SubElement(case, "system-out").text = "Not run again: nothing that it used has changed."
 

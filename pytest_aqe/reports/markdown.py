@@ -10,7 +10,7 @@ from collections.abc import Callable
 from urllib.parse import quote
 
 from pytest_aqe.reports import wording
-from pytest_aqe.reports.terminal import printable
+from pytest_aqe.reports.terminal import count, printable
 from pytest_aqe.verdict import FailedTest, Verdict
 
 _ICONS = {
@@ -94,7 +94,18 @@ class _Writer:
         old = [each for each in verdict.failures if each.failed_on_base]
         unlisted = verdict.counts.failures - len(verdict.failures)
         title = "New failures" if new and new[0].failed_on_base is False else "Failures"
+        causes = [
+            [
+                f"- {count(each.failures, 'failure')}"
+                + (f", suspect {self._place(each.path, each.line)}" if each.path else "")
+                + f": {code(each.message)}",
+                *(f"  - Note: {plain(remark)}" for remark in each.remarks[:2]),
+            ]
+            for each in verdict.causes
+            if each.path or each.remarks or each.failures > 1
+        ]
         return [
+            *self._list("Causes", len(causes), causes),
             *self._list(title, len(new) + unlisted * (not old), [*map(self._failure, new)]),
             *self._list(
                 "Already failing on the base",
@@ -120,6 +131,9 @@ class _Writer:
             lines += (f"- **{label}:** {plain(each)}" for each in texts[: most + 2])
         lines += (f"- **Note:** {plain(each)}" for each in verdict.notes[:most])
         lines += ("", plain(wording.weakest(verdict)), "", *self._failures())
+        lines += self._list(
+            "Flaky in this run", len(verdict.flaky), [[f"- {code(n)}"] for n in verdict.flaky]
+        )
         uncovered = [
             [f"- {self._place(each.path, each.first_line, each.last_line)}"]
             for each in verdict.uncovered
@@ -138,6 +152,8 @@ class _Writer:
         for each in missed[:most]:
             entries = [[f"- {code(detail)}"] for detail in each.details]
             lines += self._list(plain(each.title), len(entries), entries)
+        if re.fullmatch("[0-9a-f]{40,64}", verdict.commit or ""):
+            lines += (f"For commit {code((verdict.commit or '')[:10])}.", "")
         return [*lines, *(self._rules() if verdict.metrics else ()), plain(wording.tally(verdict))]
 
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from pytest_aqe.coverage.suite import FileCoverage, Files, totals
 from pytest_aqe.errors import BadInput
 from pytest_aqe.evidence import UNKNOWN
-from pytest_aqe.reports.terminal import count, some
+from pytest_aqe.reports.files import write_whole
+from pytest_aqe.reports.terminal import count, some, suspect
 from pytest_aqe.reports.writing import REPORT_VERSION, tally
 
 FOLDER = "shards"
@@ -49,6 +50,17 @@ def read_all(folder: Path) -> Iterator[Part]:
             name: FileCoverage(*each) for name, each in part.coverage.items()
         }
         yield part._replace(coverage=files)
+
+
+def correct_exit_code(state: Path, code: int) -> None:
+    """In the last run's report, and its part if it was a shard."""
+    report = json.loads((path := state / "reports" / "report.json").read_bytes())
+    if code and not report["run"]["exit_code"]:
+        report["run"]["exit_code"] = code
+        write_whole(path, json.dumps(report))
+        if shard := report["scope"].get("shard"):
+            path = file(state / FOLDER, shard["number"])
+            write_whole(path, json.dumps([report, *json.loads(path.read_bytes())[1:]]))
 
 
 def _gaps(parts: list[Part], tests: list[dict[str, Any]]) -> Iterator[str]:
@@ -111,8 +123,17 @@ def _tree(trees: list[dict[str, Any]]) -> dict[str, Any]:
             each["is_clean"] and each["commit"] == trees[0]["commit"] for each in trees
         ),
         "files": files,
+        "looked_at": reduce(dict.__or__, (each["looked_at"] for each in trees)),
         "folders": reduce(dict.__or__, (each["folders"] for each in trees)),
     }
+
+
+def _causes(reports: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
+    for cause in (each for report in reports for each in report["causes"]):
+        known = found.setdefault(suspect(cause) or cause["signature"], cause | {"tests": []})
+        known["tests"] = list(dict.fromkeys((*known["tests"], *cause["tests"])))
+    return sorted(found.values(), key=lambda each: -len(each["tests"]))
 
 
 def join(parts: list[Part]) -> tuple[dict[str, Any], Files | None]:
@@ -123,10 +144,11 @@ def join(parts: list[Part]) -> tuple[dict[str, Any], Files | None]:
     runs, first = [each["run"] for each in reports], reports[0]
     run = first["run"] | tally(tests)
     run |= {key: round(sum(e.get(key, 0) for e in runs), 3) for key in _SUMS if key in run}
-    run |= {key: max(each[key] for each in runs) for key in ("seconds", "exit_code")}
+    run["seconds"] = max(each["seconds"] for each in runs)
+    run["exit_code"] = max((each["exit_code"] for each in runs), key=abs)
     if stopped := [each["stopped"] for each in runs if "stopped" in each]:
         run["stopped"] = stopped[0]
-    scope = {key: first["scope"][key] for key in ("paths", "is_narrowed")}
+    scope = {key: first["scope"][key] for key in ("paths", "is_narrowed", "args")}
     errors = {each["id"]: each for report in reports for each in report["collection_errors"]}
     return first | {
         "run": run | {"shards": parts[0].shard["count"]},
@@ -134,6 +156,7 @@ def join(parts: list[Part]) -> tuple[dict[str, Any], Files | None]:
         "coverage": coverage,
         "scope": scope | ({"incomplete": "; ".join(gaps)} if gaps else {}),
         "tree": _tree([each["tree"] for each in reports]),
+        "causes": _causes(reports),
         "collection_errors": list(errors.values()),
         "tests": tests,
     }, files

@@ -54,20 +54,28 @@ def _result(finding: Finding, root: Path, top: Path) -> Any:
 
     import sarif_om as om
 
-    path = os.path.relpath((root / finding.path).resolve(), top.resolve()).replace(os.sep, "/")
-    line = max(finding.line, 1)
-    place = om.PhysicalLocation(
-        artifact_location=om.ArtifactLocation(uri=quote(path, errors="surrogateescape")),
-        region=om.Region(start_line=line, start_column=1, end_line=line),
-    )
-    # SARIF reads square brackets as links.
-    text = finding.message[: _MAX_MESSAGE - 24].replace("](", "] (")
+    def place(name: str, line: int) -> Any:
+        path = os.path.relpath((root / name).resolve(), top.resolve()).replace(os.sep, "/")
+        return om.PhysicalLocation(
+            artifact_location=om.ArtifactLocation(uri=quote(path, errors="surrogateescape")),
+            region=om.Region(start_line=max(line, 1), start_column=1, end_line=max(line, 1)),
+        )
+
+    def message(text: str) -> Any:
+        # SARIF reads square brackets as links.
+        return om.Message(text=text[: _MAX_MESSAGE - 24].replace("](", "] ("))
+
+    related = [
+        om.Location(physical_location=place(*each[:2]), message=message(each[2]))
+        for each in finding.related
+    ]
     return _plain(
         om.Result(
             rule_id=finding.rule.id,
             level=finding.level,
-            message=om.Message(text=text or finding.rule.title),
-            locations=[om.Location(physical_location=place)],
+            message=message(finding.message or finding.rule.title),
+            locations=[om.Location(physical_location=place(finding.path, finding.line))],
+            related_locations=related or None,
             partial_fingerprints={"pytestAqe/v1": finding.fingerprint},
         )
     )

@@ -20,19 +20,19 @@ def with_texts(value: T, change: Callable[[str], str]) -> T:
     """A copy of a verdict, or of a part of one, with each text changed."""
     found: Any = value
     if isinstance(value, str):
-        found = value if value in _WORDS else change(value)
+        found = change(value)
     elif isinstance(value, list):
         found = [with_texts(each, change) for each in value]
     elif isinstance(value, dict):
         found = {key: with_texts(each, change) for key, each in value.items()}
     elif is_dataclass(value) and not isinstance(value, type):
-        texts = {each.name: getattr(value, each.name) for each in fields(value)}
+        texts = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in _NAMES}
         found = replace(value, **with_texts(texts, change))
     return found  # type: ignore[no-any-return]
 
 
-# Our own, which must survive a secret that happens to be one of them.
-_WORDS = frozenset(("deploy", "missed", "not measured", "does not apply", "warning"))
+# Our own words and the repository's paths, which a password such as "postgres" must not spoil.
+_NAMES = frozenset(("decision", "status", "level", "path", "folder", "commit", "base", "reproduce"))
 
 
 def save(folder: Path, verdict: Verdict, findings: list[Finding]) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-_MAX_REASONS = 3
+_MAX_REASONS, _MAX_CAUSES = 3, 5
 
 
 def duration(seconds: float) -> str:
@@ -79,18 +79,64 @@ def summary(report: Mapping[str, Any], is_dry: bool) -> list[str]:
             lines.append(
                 f"aqe: passed only in pytest's own order, now kept: {printable(test['id'])}"
             )
+        elif test.get("outcome") == "flaky":
+            first = f", after {test['failures'][0]['message']}" if "failures" in test else ""
+            lines.append(
+                printable(f"aqe: {_FLAKY}: {test['id']}{first.partition(chr(10))[0][:200]}")
+            )
+        elif test.get("is_suspect") and "doubt" not in test and not test.get("quarantined"):
+            lines.append(f"aqe: {_DOUBTS['unexplained']}: {printable(test['id'])}")
         elif "doubt" in test:
             lines.append(f"aqe: {_DOUBTS[test['doubt']]}: {printable(test['id'])}")
     if len(lines) > 15:
         lines[14:] = [f"aqe: and {len(lines) - 14:,} more in report.json"]
-    return lines if is_dry else lines + _coverage(report["coverage"])
+    return lines if is_dry else lines + _causes(report["causes"]) + _coverage(report["coverage"])
 
 
 _DOUBTS = {
     "unexplained": "failed although nothing that it uses was seen to change",
     "miss": "selection missed this failure, so the test will always run",
-    "flaky": "flaky, as it failed and then passed on the same code",
+    "unsteady": "passed, and then failed when it was repeated",
 }
+_FLAKY = "flaky, as it failed and then passed on the same code"
+
+
+def suspect(cause: Mapping[str, Any]) -> str:
+    """The likeliest line, if it has changed. An unchanged one is too often a guess."""
+    first = next(iter(cause["suspects"]), None)
+    inside = f" in {first['function']}" if first and first["function"] else ""
+    return f"{first['path']}:{first['line']}{inside}" if first and first["changed"] else ""
+
+
+def remarks(cause: Mapping[str, Any]) -> list[str]:
+    found = (
+        [f"in earlier runs it has always followed {cause['follows']}"] if "follows" in cause else []
+    )
+    if known := cause.get("seen_before"):
+        said = f"seen {count(known['times'], 'time')} before"
+        if fix := known.get("fix"):
+            when = (
+                f" {'in' if fix['is_committed'] else 'after'} {fix['commit'][:10]}"
+                if fix["commit"]
+                else ""
+            )
+            said += f", and fixed then by a change to {some(fix['symbols'])}{when}"
+        if known.get("diagnosis", "regression") != "regression":
+            said += f", when it was found to be {known['diagnosis']}"
+        found.append(said)
+    return found
+
+
+def _causes(causes: Sequence[Mapping[str, Any]]) -> list[str]:
+    if not any(suspect(each) or remarks(each) or len(each["tests"]) > 1 for each in causes):
+        return []
+    failures = sum(len(each["tests"]) for each in causes)
+    lines = [f"aqe: {count(failures, 'failure')}, {count(len(causes), 'cause')}"]
+    for each in causes[:_MAX_CAUSES]:
+        said = f"suspect {where}: " if (where := suspect(each)) else "error: "
+        lines.append(f"{len(each['tests']):>7,}  {said}{each['message'][:120]}")
+        lines += (f"{'':>9}{remark}" for remark in remarks(each))
+    return list(map(printable, lines))
 
 
 def _coverage(coverage: Mapping[str, Any]) -> list[str]:

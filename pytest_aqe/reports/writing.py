@@ -27,7 +27,7 @@ def tally(tests: Sequence[Mapping[str, Any]]) -> dict[str, int]:
         "failed_again": sum(each["reason"]["kind"] == "failed" for each in failed),
         "unexplained": doubts["unexplained"],
         "misses": doubts["miss"],
-        "flaky": doubts["flaky"],
+        "flaky": sum(each.get("outcome") == "flaky" for each in tests),
     }
 
 

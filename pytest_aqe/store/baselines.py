@@ -49,12 +49,13 @@ def has(db: sqlite3.Connection, commit: str) -> bool:
     return db.execute(query, (commit,)).fetchone() is not None
 
 
-def nearest(ledger: Ledger, commits: Sequence[str]) -> tuple[str, dict[str, dict[str, Any]]]:
+def nearest(
+    db: sqlite3.Connection, environment: int | None, commits: Sequence[str]
+) -> tuple[str, dict[str, dict[str, Any]]]:
     """The first of the commits that has any, and its summary and content from each source."""
-    whole = "FROM baselines WHERE environment = ? AND content IS NOT NULL"
-    known = {sha for (sha,) in ledger.db.execute(f"SELECT sha {whole}", (ledger.environment,))}
+    whole = "FROM baselines WHERE (?1 IS NULL OR environment = ?1) AND content IS NOT NULL"
+    known = {sha for (sha,) in db.execute(f"SELECT sha {whole}", (environment,))}
     commit = next((each for each in commits if each in known), "")
-    rows = ledger.db.execute(
-        f"SELECT source, summary, content {whole} AND sha = ?", (ledger.environment, commit)
-    )
+    query = f"SELECT source, summary, content {whole} AND sha = ?2 ORDER BY created"
+    rows = db.execute(query, (environment, commit))
     return commit, {source: json.loads(short) | expand(rest) for source, short, rest in rows}

@@ -21,7 +21,12 @@ def keep_run(
 ) -> None:
     """Call it inside a write transaction."""
     run, scope = report["run"], report["scope"]
-    failed = [(t["id"], t["failure"]["path"]) for t in report["tests"] if "failure" in t]
+    failed = [
+        (test["id"], first["path"], first["signature"])
+        for test in report["tests"]
+        if (first := test.get("failure") or test.get("failures", [None])[0])
+        if test["reason"]["kind"] != "failed"
+    ]
     summary = run | {
         "commit": report["tree"]["commit"],
         "suite_seconds": round(sum(each["seconds"] for each in report["tests"]), 3),
@@ -52,5 +57,5 @@ def _keep_baseline(
     tests = {}
     for each in report["tests"]:
         past = history.get(each["id"], History())
-        tests[each["id"]] = each["outcome"], round(past.call, 3), round(past.spread, 3)
+        tests[each["id"]] = each["outcome"], round(past.call, 3), round(past.spread, 3), past.flakes
     baselines.save(ledger, summary["commit"], baselines.PYTEST, now, summary, {"outcomes": tests})

@@ -22,6 +22,8 @@ from pytest_aqe.store.cache import Cache
 from pytest_aqe.store.database import expand
 from pytest_aqe.store.versions import Versions, pack_ids, unpack_ids
 
+# Beside False for tests and True for paths: what a test had used when it last failed.
+OF_FAILURES = 2
 _WORTH_KEEPING, _MOST_SHARED = 0.002, 50_000
 _NONE: list[str] = []  # shared, since nearly every test has two
 
@@ -101,7 +103,7 @@ class Ledger:
         self._snapshots[number] = snapshot
         return number
 
-    def evidence(self, is_path: bool) -> dict[str, list[Evidence]]:
+    def evidence(self, is_path: int) -> dict[str, list[Evidence]]:
         """Each subject's evidence, the most recent first."""
         age = {number: place for place, number in enumerate(self.snapshot_ids())}
         found = defaultdict(list)
@@ -116,7 +118,7 @@ class Ledger:
                 versions.sort(key=lambda each: age[each.snapshot])
         return dict(found)
 
-    def evidence_at(self, snapshot: int, is_path: bool) -> dict[str, tuple["memoryview[int]", str]]:
+    def evidence_at(self, snapshot: int, is_path: int) -> dict[str, tuple["memoryview[int]", str]]:
         """The inputs and the detail of each subject that has evidence at the snapshot."""
         query = "SELECT subject, inputs, detail FROM evidence WHERE snapshot = ? AND is_path = ?"
         rows = self.db.execute(query, (snapshot, is_path))
@@ -135,7 +137,7 @@ class Ledger:
             self.cache.put("shared seconds", str(self.environment), dict(worth[-_MOST_SHARED:]))
 
     def add_evidence(
-        self, is_path: bool, snapshot: int, rows: Iterable[tuple[str, Iterable[int], str]]
+        self, is_path: int, snapshot: int, rows: Iterable[tuple[str, Iterable[int], str]]
     ) -> None:
         self.db.executemany(
             "INSERT OR REPLACE INTO evidence VALUES (NULL, ?, ?, ?, ?, ?, ?)",
@@ -155,7 +157,7 @@ class Ledger:
     def drop_rows(self, rows: Iterable[int]) -> None:
         self.db.executemany("DELETE FROM evidence WHERE id = ?", ((row,) for row in rows))
 
-    def drop_evidence(self, is_path: bool, subjects: Iterable[str], but: int = 0) -> None:
+    def drop_evidence(self, is_path: int, subjects: Iterable[str], but: int = 0) -> None:
         """Drop all of the subjects' evidence, but that of one snapshot."""
         self.db.executemany(
             "DELETE FROM evidence"
@@ -182,6 +184,7 @@ class Ledger:
 
     def forget_tests(self, nodeids: list[str]) -> None:
         self.drop_evidence(False, nodeids)
+        self.drop_evidence(OF_FAILURES, nodeids)
         keys = [(self.environment, nodeid) for nodeid in nodeids]
         self.db.executemany("DELETE FROM tests WHERE environment = ? AND nodeid = ?", keys)
 

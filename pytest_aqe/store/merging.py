@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
+from pytest_aqe.bank import patterns
 from pytest_aqe.evidence import FAILING, UNKNOWN, History, Module, Snapshot
 from pytest_aqe.store.cache import Cache
-from pytest_aqe.store.ledger import Ledger
+from pytest_aqe.store.ledger import OF_FAILURES, Ledger
 
 
 class _Source:
@@ -23,7 +24,8 @@ class _Source:
         self._ids = {number: target.input_id(*each) for each, number in [*ledger.inputs.items()]}
         self._take_slices(snapshot, target)
         self.evidence = {
-            is_path: ledger.evidence_at(self.number, is_path) for is_path in (False, True)
+            is_path: ledger.evidence_at(self.number, is_path)
+            for is_path in (False, True, OF_FAILURES)
         }
         self.snapshot = snapshot._replace(
             values={self._ids[n]: each for n, each in snapshot.values.items() if n in self._ids},
@@ -104,6 +106,7 @@ def _merge_environment(target: Ledger, others: list[Ledger], failed: Collection[
     sources = [_Source(each, target) for each in (target, *others) if each.snapshot_ids()]
     outdated = {nodeid: past for nodeid, past in latest.items() if own.get(nodeid) != past}
     target.drop_evidence(False, outdated)
+    target.drop_evidence(OF_FAILURES, outdated)
     target.save_history(outdated)
     _take_sharers(target, others, outdated)
     groups: list[tuple[Snapshot, list[_Source]]] = []
@@ -121,7 +124,7 @@ def _merge_environment(target: Ledger, others: list[Ledger], failed: Collection[
                 kept = {
                     n: row
                     for n, row in rows.items()
-                    if is_path or source.history.get(n) == latest.get(n)
+                    if is_path is True or source.history.get(n) == latest.get(n)
                 }
                 target.add_evidence(
                     is_path, number, ((n, source.moved(r[0]), r[1]) for n, r in kept.items())
@@ -187,6 +190,8 @@ def merge(
             "INSERT OR IGNORE INTO tunings VALUES (?, ?, ?, ?)",
             other.execute("SELECT * FROM tunings"),
         )
+        for pattern in patterns.select(other):
+            patterns.save(db, pattern.merged(patterns.get(db, pattern.id) or pattern))
         # This holds anywhere, and is needed to tell what the removal of a distribution reaches.
         rows = other.execute("SELECT * FROM cache WHERE kind = 'distribution'")
         db.executemany("INSERT OR IGNORE INTO cache VALUES (?, ?, ?)", rows)

@@ -19,9 +19,9 @@ def add(
     now: float,
     summary: dict[str, Any],
     rows: list[Row],
-    failures: list[tuple[str, str]],
+    failures: list[tuple[str, str, str]],
 ) -> int:
-    """Returns the run's number. `failures` has each failed test, with the file where it failed."""
+    """Returns its number. `failures` has each new failure: its test, file and signature."""
     failed = json.dumps(failures[:KEPT_FAILURES])
     row = environment, now, json.dumps(summary), failed, compress(rows) if rows else None
     newest = db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid or 0
@@ -77,6 +77,17 @@ def summaries(db: sqlite3.Connection, environment: int | None = None) -> list[di
 def own_summaries(db: sqlite3.Connection) -> list[dict[str, Any]]:
     """Without the imported runs, of which little is known."""
     return [each for each in summaries(db) if "imported" not in each]
+
+
+def last_signature(db: sqlite3.Connection, nodeid: str) -> list[str]:
+    """That of the test's latest new failure, if there is one."""
+    rows = db.execute("SELECT failures FROM runs WHERE failures != '[]' ORDER BY id DESC")
+    return next(([each[2]] for (row,) in rows for each in json.loads(row) if each[0] == nodeid), [])
+
+
+def failures_by_run(db: sqlite3.Connection) -> list[set[str]]:
+    rows = db.execute("SELECT failures FROM runs WHERE failures != '[]'")
+    return [{each[0] for each in json.loads(row)} for (row,) in rows]
 
 
 def failures_by_file(db: sqlite3.Connection) -> Counter[str]:

@@ -40,7 +40,7 @@ MIGRATIONS: list[list[str]] = [
             content BLOB NOT NULL,
             UNIQUE (environment, digest)
         )""",
-        # The subject is a test id, or a path that was collected.
+        # The subject is a passed test (0), a collected path (1), or a failed test (2).
         """CREATE TABLE evidence (
             id INTEGER PRIMARY KEY,
             environment INTEGER NOT NULL,
@@ -105,9 +105,24 @@ MIGRATIONS: list[list[str]] = [
             note TEXT NOT NULL,
             is_undone INTEGER NOT NULL
         )""",
+        # The bank. A row's number is never used again, so that an index can go by it.
+        """CREATE TABLE patterns (
+            row INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            type TEXT NOT NULL,
+            text TEXT NOT NULL,
+            data TEXT NOT NULL,
+            uses INTEGER NOT NULL,
+            trials INTEGER NOT NULL,
+            successes INTEGER NOT NULL,
+            updated REAL NOT NULL,
+            vector BLOB NOT NULL
+        )""",
+        # The bank's exports and imports, each holding a hash of the one before.
+        "CREATE TABLE provenance (place INTEGER PRIMARY KEY, entry TEXT NOT NULL)",
         # Whatever is here can be worked out again.
         "CREATE TABLE cache (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key))",
     ],
 ]
 VERSION = len(MIGRATIONS)
-HISTORY_TABLES = ("environments", "runs", "tests", "baselines", "tunings")
+HISTORY_TABLES = ("environments", "runs", "tests", "baselines", "tunings", "patterns", "provenance")

@@ -161,7 +161,7 @@ def test_a_sharded_workflow_saves_state_that_the_next_plan_uses(hub, forge):
     def workflow(start, run, lost=0):
         plan = start(run=run, step="plan", shards="2")
         for shard in json.loads(plan.outputs["shards"])[lost:]:
-            assert not start(run=run, step="shard", shard=shard).failed
+            start(run=run, step="shard", shard=shard)
         return start(run=run, step="merge")
 
     assert workflow(hub.push, "main").outputs["decision"] == "deploy"

@@ -59,6 +59,25 @@ def test_owed_tests_that_did_not_run(change):
     assert "1 owed test did not finish" in blocked(change)
 
 
+def test_a_new_case_file_makes_results_stale(change):
+    test = (
+        "import os, pytest\n@pytest.mark.parametrize('n', os.listdir('cases'))\ndef test_n(n): pass"
+    )
+    change.write({"test_cases.py": test, "cases/a.json": ""})
+    change.aqe()
+    change.write({"cases/b.json": ""})
+    assert "began: cases" in blocked(change)
+
+
+def test_a_failing_test_cannot_be_left_out_unless_the_command_is_the_suite(change):
+    change.write({"test_bad.py": "def test_bad(): assert 0\n"})
+    change.aqe()
+    change.aqe("test_shop.py")
+    assert "left out tests that failed" in blocked(change)
+    change.aqe("--aqe-whole", "-k", "shop")
+    assert change.gate()["metrics"]["coverage_drop"]["status"] == "met"
+
+
 def test_a_worker_that_dies_after_its_tests(change):
     change.plugins.append("xdist")
     dies = """
@@ -73,7 +92,11 @@ def test_a_worker_that_dies_after_its_tests(change):
 
 
 def test_an_exit_code_that_no_test_explains(change):
-    change.write({"conftest.py": "def pytest_sessionfinish(session): session.exitstatus = 1\n"})
+    late = """
+        def pytest_terminal_summary(terminalreporter):
+            terminalreporter._session.exitstatus = 1
+    """
+    change.write({"conftest.py": late})
     change.aqe()
     assert "exited with code 1" in blocked(change)
 

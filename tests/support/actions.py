@@ -21,6 +21,8 @@ class Platform:
 
 
 class Job:
+    matrix = None
+
     def __init__(self, platform, workspace, env, event, inputs):
         self._platform, self.workspace, self._event, self._inputs = (
             platform,
@@ -44,6 +46,8 @@ class Job:
         words = {"&&": " and ", "||": " or ", "!": " not ", "!=": "!="}
         if token in words or token[0] == "'":
             return words.get(token, token)
+        if token in ("toJSON", "matrix"):
+            return {"toJSON": "json.dumps", "matrix": repr(self.matrix)}[token]
         if token.endswith("()"):
             return repr(token == "always()")
         value = self._contexts

@@ -9,9 +9,14 @@ from typing import NamedTuple
 
 from pytest_aqe import bits, git
 from pytest_aqe.coverage.suite import FileCoverage, Files
+from pytest_aqe.errors import BadInput
 from pytest_aqe.findings import Finding
 
 _LAST_LINE = 1_000_000
+
+
+class NoTests(BadInput):
+    pass
 
 
 class Case(NamedTuple):

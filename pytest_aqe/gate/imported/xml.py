@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, iterparse
 
 from pytest_aqe.errors import BadInput
-from pytest_aqe.gate.imported.results import Case, Imported
+from pytest_aqe.gate.imported.results import Case, Imported, NoTests
 
 _MAX_DEPTH, _MAX_MESSAGE = 100, 4000
 _OUTCOMES = {"failure": "failed", "error": "error", "skipped": "skipped"}
@@ -61,7 +61,7 @@ def _junit(ends: Ends, file: Path, into: Imported) -> None:
                 cases.append(_case(element, element, file, into))
             element.clear()
     if not cases:
-        raise BadInput("it holds no tests")
+        raise NoTests("it holds no tests")
     if admitted and not any(each.outcome in ("failed", "error") for each in cases):
         raise BadInput("it counts failures, but lists none")
     into.cases += cases

@@ -4,7 +4,7 @@ const { verdict, coverage } = data;
 const PAGE = 50;
 const TONES = {
   deploy: "good", met: "good", passed: "good", warn: "warn", warns: "warn", warning: "warn",
-  "not run": "warn", block: "bad", blocks: "bad", "not measured, blocks": "bad", failed: "bad",
+  "not run": "warn", flaky: "warn", block: "bad", blocks: "bad", "not measured, blocks": "bad", failed: "bad",
   error: "bad", unfinished: "bad",
 };
 
@@ -87,7 +87,10 @@ function showFailures() {
     each.path && h("div", { class: "soft" }, place(each.path, each.line)),
     each.message && h("pre", {}, each.message),
     each.reproduce && h("pre", { class: "command" }, each.reproduce)));
-  section("failures", "Failures", entries, leftOut(verdict.counts.failures, entries));
+  const causes = verdict.causes.filter((each) => each.path || each.remarks.length || each.failures > 1)
+    .map((each) => h("li", {}, `${whole(each.failures)} \u00d7 `, code(each.message),
+      each.path && [". Suspect: ", code(place(each.path, each.line))], each.remarks.map((text) => `; ${text}`)));
+  section("failures", "Failures", causes.length > 0 && h("ul", {}, causes), entries, leftOut(verdict.counts.failures, entries));
 }
 
 function showChange() {

@@ -1,0 +1,1 @@
+"""The ReasoningBank: what has happened before, and what helped."""

@@ -1,0 +1,1 @@
+"""Why a test failed: its cause, the suspect lines, and experiments."""
