@@ -108,4 +108,4 @@ class Bank:
 
 
 def _advice(pattern: Pattern) -> dict[str, Any]:
-    return {key: pattern.data[key] for key in ("diagnosis", "fix") if key in pattern.data}
+    return {key: pattern.data[key] for key in ("test", "diagnosis", "fix") if key in pattern.data}

@@ -16,7 +16,7 @@ from pytest_aqe.errors import needs_extra
 Embedding = Callable[[Sequence[str]], Any]
 # Up to here, comparing with every vector is as quick as a graph, and exact.
 GRAPH_FROM = 30_000
-_LINKS, _EFFORT_TO_BUILD, _EFFORT_TO_SEARCH, _BATCH = 16, 100, 400, 20_000
+_LINKS, _EFFORT_TO_BUILD, _EFFORT_TO_SEARCH, _BATCH = 12, 100, 400, 20_000
 
 
 def by_words(texts: Sequence[str]) -> Any:

@@ -100,7 +100,7 @@ class Spectrum:
             for place, count in failing.items()
         }
 
-    def _function(self, place: Place) -> str:
+    def function_at(self, place: Place) -> str:
         outline = self._commit.world.outline(place[0])
         found = outline.function_at(place[1]) if outline else None
         return found.name if found else ""
@@ -113,10 +113,10 @@ class Spectrum:
             files = {*self._commit.layout.files, *self._commit.snapshot.plugins}
             rest = {p: _UNCHANGED * s for p, s in self.ochiai(tests).items() if p[0] not in files}
             scores = rest | scores
-        raised_in = {(path, self._function((path, line))) for path, line in ends}
+        raised_in = {(path, self.function_at((path, line))) for path, line in ends}
         found = []
         for place in sorted(scores, key=scores.__getitem__, reverse=True)[:200]:
-            function = self._function(place)
+            function = self.function_at(place)
             weight = _IN_TRACEBACK ** (((place[0], function) in raised_in) + (place in ends))
             found.append(
                 Suspect(*place, function, round(scores[place] * weight, 4), place in edits)

@@ -38,7 +38,7 @@ def problems(
     if why := report["scope"].get("incomplete"):
         yield f"not the whole suite has a result, as {why}"
     if outside := report["scope"].get("failing_outside"):
-        yield f"the command left out tests that failed when they last ran: {some(outside)}"
+        yield f"the command left out tests that failed, and has no --aqe-whole: {some(outside)}"
     due = (each for each in tests if each["status"] != "deferred")
     if left := [each["id"] for each in due if each.get("outcome", UNFINISHED) == UNFINISHED]:
         yield f"{count(len(left), 'owed test')} did not finish: {some(left)}"

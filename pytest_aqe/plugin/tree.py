@@ -39,6 +39,7 @@ class Tree:
             if snapshot and kind == Kind.FILE and snapshot.values.get(number, UNKNOWN) != UNKNOWN:
                 files.setdefault(key, snapshot.values[number])
         listed = set(plan.ledger.cache.get("listed", str(plan.ledger.environment)) or ())
+        listed.discard(".")  # where other tools leave their reports after the run
         looked = {
             f"{kind} {key}": snapshot.values[number]
             for (kind, key), number in (plan.ledger.inputs.items() if snapshot else ())
