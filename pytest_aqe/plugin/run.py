@@ -1,34 +1,29 @@
 """The course of a run, in the process that the user started: plan, run, store, report."""
 
-from collections import ChainMap
 from collections.abc import Generator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import pytest
 
-from pytest_aqe.evidence import FAILING
-from pytest_aqe.impact import rotation
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.suspects import Suspects
-from pytest_aqe.plugin import explaining, pacing, pytest_cov, showing
+from pytest_aqe.plugin import pacing, pytest_cov, showing
 from pytest_aqe.plugin.account import Account
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.plugin.invocation import Invocation, is_dry
 from pytest_aqe.plugin.keeper import Keeper
 from pytest_aqe.plugin.measuring import Measuring
 from pytest_aqe.plugin.orders import orders_for
+from pytest_aqe.plugin.reporting import Reporting
 from pytest_aqe.plugin.results import Results
 from pytest_aqe.plugin.selection import Selected
 from pytest_aqe.plugin.settling import Settling
 from pytest_aqe.plugin.sharding import Sharding, forget_shards
 from pytest_aqe.plugin.tree import Tree
 from pytest_aqe.plugin.workers import Controller, Crew
-from pytest_aqe.reports import parts, terminal, writing
+from pytest_aqe.reports import terminal
 from pytest_aqe.schedule.forecast import Forecast
-from pytest_aqe.store import database
-from pytest_aqe.store.keeping import keep_run
 
 
 class Run:
@@ -172,82 +167,19 @@ class Run:
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and has_tests:
             session.exitstatus = pytest.ExitCode.OK
         with context.guard("reports were not written"):
-            report = account.report(
-                int(session.exitstatus),
-                context.clock() - context.places.started / 1e9,
-                coverage=self._measuring.summary,
-                scope=self._scope(account),
-                tree=self._tree.describe(self._plan, self._commits),
+            reporting = Reporting(
+                context, self._invocation, self._plan, account, self._measuring, self._sharding
             )
-            report["causes"] = []
-            with context.guard("the failures were not explained"):
-                report["causes"] = explaining.causes(report, account, self._commits or [])
+            report = reporting.report(session, self._tree, self._commits)
             if not self._is_dry:
-                self._feed(report, account)
+                reporting.feed_bank(report)
             self._lines = terminal.summary(report, self._is_dry)
             if self._is_for_show:
                 showing.show(context.config, report, self._plan, self._forecast)
             if not self._is_dry:
-                self._keep(report, account)
-                context.config.add_cleanup(partial(self._correct, session, report))
+                reporting.keep(report, self._forecast)
+                context.config.add_cleanup(partial(reporting.correct, session, report))
         self._plan.close()
-
-    def _scope(self, account: Account) -> dict[str, Any]:
-        is_narrowed = self._invocation.is_narrowed
-        scope: dict[str, Any] = {"paths": self._plan.request.paths, "is_narrowed": is_narrowed}
-        if is_narrowed and self._measuring.summary["status"] != "whole":
-            scope["incomplete"] = "the command picked tests by name or by past results"
-        elif not account.is_collected:
-            scope["incomplete"] = "collection did not finish"
-        failing = (n for n, past in self._plan.history.items() if past.outcome in FAILING)
-        if not (self._sharding or self._context.config.option.aqe_whole) and (
-            outside := [n for n in failing if n not in account.suite and n not in account.gone]
-        ):
-            scope["failing_outside"] = outside[:100]
-        scope["args"] = [self._context.mask(each) for each in self._invocation.arguments()]
-        return scope | ({"shard": self._sharding.describe()} if self._sharding else {})
-
-    def _correct(self, session: pytest.Session, report: dict[str, Any]) -> None:
-        """pytest and its plugins can still fail a run after we have reported it."""
-        if session.exitstatus and not report["run"]["exit_code"]:
-            with suppress(OSError, ValueError):
-                parts.correct_exit_code(self._context.folder, int(session.exitstatus))
-
-    def _feed(self, report: dict[str, Any], account: Account) -> None:
-        if account.results.results:
-            with (
-                self._context.guard("the bank was not fed"),
-                database.transaction(self._plan.ledger.db),
-            ):
-                feeding = explaining.Feeding(report, account)
-                feeding.failures()
-                feeding.flakes()
-                feeding.coverage(self._measuring.gained)
-
-    def _keep(self, report: dict[str, Any], account: Account) -> None:
-        context, plan, forecast, run = self._context, self._plan, self._forecast, report["run"]
-        rows = account.rows(forecast.signs if forecast else {})
-        is_whole = not (
-            run["owed"] or run["deferred"] or self._sharding or report["collection_errors"]
-        )
-        if forecast and is_whole and not self._invocation.is_narrowed:
-            run |= forecast.risk_point(
-                [each["id"] for each in report["tests"] if "failure" in each]
-            )
-        with context.guard("this run is not in the history"), database.transaction(plan.ledger.db):
-            if not self._sharding:  # `aqe merge` adds the run of all shards
-                history, days = (
-                    ChainMap(account.history, plan.history),
-                    context.settings.retention_days,
-                )
-                keep_run(plan.ledger, report, rows, history, plan.request.now, days)
-            rotation.note_run(plan.ledger, plan.clock, context.clock())
-            plan.ledger.cache.save()
-        if self._sharding:
-            self._sharding.leave_part(report, rows, self._measuring.part)
-        has_plugins = context.installed.has_plugins("pytest_aqe")
-        folder = context.folder / "reports"
-        writing.write_reports(report, context.places.root, folder, context.mask, has_plugins)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for notice in dict.fromkeys(self._context.notices):
