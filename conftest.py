@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.project import Project
+from tests.support.project import SHOP, Project
 
 
 def pytest_addoption(parser):
@@ -18,15 +18,7 @@ def shop(project):
     """A recorded project with two functions, each with a test in a file of its own."""
     project.write(
         {
-            "shop.py": """
-                def price(count):
-                    return count * 3
-
-                def shipping(total):
-                    if total > 100:
-                        return 0
-                    return 5
-            """,
+            "shop.py": SHOP,
             "test_price.py": """
                 from shop import price
 

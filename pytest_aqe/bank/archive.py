@@ -115,5 +115,13 @@ def opened(file: Path) -> Iterator[Archive]:
         raise type(error)(f"{file} is refused: {error}") from error
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise Tampered(f"{file} is refused: it is damaged, or is no zip file ({error})") from error
-    except (OSError, LookupError, ValueError, TypeError, RuntimeError, AttributeError) as error:
+    except (
+        OSError,
+        LookupError,
+        ValueError,
+        TypeError,
+        RuntimeError,
+        AttributeError,
+        OverflowError,
+    ) as error:
         raise BadInput(f"{file} is not a brain that can be read: {error}") from error

@@ -2,19 +2,11 @@ import shutil
 
 import pytest
 
-from tests.support.project import Project
+from tests.support.project import SHOP, Project
 
 FILES = {
     ".gitignore": "__pycache__\nout\n",
-    "shop.py": """
-        def price(count):
-            return count * 3
-
-        def shipping(total):
-            if total > 100:
-                return 0
-            return 5
-    """,
+    "shop.py": SHOP,
     "test_shop.py": """
         from shop import price, shipping
 
@@ -41,6 +33,8 @@ class Change(Project):
         self.git("checkout", "-q", "main")
         self.write(files)
         self.commit()
+        for result in self.root.glob("out/*"):  # those older than the commit are stale
+            result.touch()
         self.aqe()
         if gate_args:
             self.gate(*gate_args, base=None)

@@ -103,6 +103,7 @@ def test_files_as_windows_saves_them(tmp_path, text, encoding):
         (JUNIT.replace('tests="2"', 'failures="1"'), "lists none"),
         ("<testsuite>" * 200, "nested more than"),
         (LCOV.replace("DA:1,", "DA:99999999999,"), "is not between"),
+        (sarif(float("inf")), "infinity"),
         (sarif(results=None), "did not finish"),
         (sarif(invocations=[{"executionSuccessful": False}]), "did not finish"),
         ('{"runs": [{}]}', "does not follow its format"),

@@ -10,6 +10,15 @@ from pathlib import Path
 
 _PLUGINS = str(Path(__file__).with_name("plugins"))
 _DROPPED = ("PYTEST_", "COV", "CI", "PYTHON", "TOX_", "DJANGO_", "GITHUB_", "GITLAB_")
+SHOP = """
+    def price(count):
+        return count * 3
+
+    def shipping(total):
+        if total > 100:
+            return 0
+        return 5
+"""
 
 
 @dataclass

@@ -31,7 +31,7 @@ def read(file: Path, into: Imported) -> None:
             raise BadInput("it is empty")
     except OSError as error:
         raise BadInput(f"it cannot be read ({error.strerror})") from error
-    except (ParseError, ValueError, RecursionError) as error:
+    except (ParseError, ValueError, OverflowError, RecursionError) as error:
         raise BadInput(f"it is damaged or cut short ({error})") from error
     except (LookupError, TypeError, AttributeError) as error:
         raise BadInput(
