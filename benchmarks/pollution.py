@@ -61,15 +61,15 @@ def main() -> None:
         def tool(*args: str) -> tuple[str, int]:
             clean()
             (scratch / "runs").write_text("")
-            done = subprocess.run([python, "-m", *args], cwd=root, env=env, capture_output=True)
+            done = subprocess.run(args, cwd=root, env=env, capture_output=True)
             return done.stdout.decode(), len((scratch / "runs").read_text())
 
         fails(others, "--aqe")
-        said, own_runs = tool("pytest_aqe", "investigate", victim, "--json")
+        said, own_runs = tool(python, "-m", "pytest_aqe", "investigate", victim, "--json")
         ours = json.loads(said).get("culprits", [])
-        said, other_runs = tool(
-            "detect_test_pollution", f"--failing-test={victim}", f"--testids-file={scratch}/ids"
-        )
+        peer = str(Path(python).with_name("detect-test-pollution"))
+        said, other_runs = tool(peer, f"--failing-test={victim}", f"--testids-file={scratch}/ids")
+        assert other_runs, "detect-test-pollution did not start"
         theirs = re.findall(r"the polluting test is: (.*)", said)
     print(
         f"{victim}: {len(others)} others;",

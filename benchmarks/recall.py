@@ -35,7 +35,7 @@ def run(root: Path, file: str, statements: dict[int, str], values: str) -> dict[
         "\n" * len(values)
         + f"import {MODULES}, sqlite3, struct, uuid, zipfile\nw, n, p = {values}\n"
     )
-    tests = (f"def test_{file}_{n}():\n    {each}\n" for n, each in statements.items())
+    tests = (f"def test_{n}():\n    {each}\n" for n, each in statements.items())
     (root / f"test_{file}.py").write_text(head + "".join(tests))
     runs.pytest(sys.executable, root, ["--aqe"])
     causes = json.loads((root / ".aqe/reports/report.json").read_bytes())["causes"]
@@ -57,9 +57,9 @@ def main() -> None:
         for embedding, (n, cause) in ((e, item) for e in first for item in again.items()):
             found = brain.search(base.Project.find(root), cause["message"], embedding=embedding)
             best = [each.data["test"] for each in found.patterns[:1]]
-            first[embedding] += best == [f"test_old.py::test_old_{n}"]
+            first[embedding] += best == [f"test_old.py::test_{n}"]
         said = {n: cause.get("seen_before", {}).get("test", "") for n, cause in again.items()}
-        right = sum(each.endswith(f"_old_{n}") for n, each in said.items())
+        right = sum(each == f"test_old.py::test_{n}" for n, each in said.items())
         print(f"a run names the right one for {right} of {len(known)} recurring failures")
         print(f"a search by message alone has it first: {first}")
         new = run(root, "other", {n: every[n] for n in every.keys() - known}, "'pear', 777, 'x/y'")

@@ -1,6 +1,7 @@
 """Tells failures with one cause from others, whatever their values, paths and line numbers."""
 
 import re
+from collections.abc import Sequence
 from zlib import crc32
 
 _VALUES = re.compile(
@@ -9,6 +10,7 @@ _VALUES = re.compile(
 )
 _COLLECTIONS = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}|\([^()]*\)|<[^<>\s][^<>]*>")
 _ASSERTION = re.compile(r"(?:AssertionError: )?assert\b")
+_DEF = re.compile(r"\s*(?:async\s+)?def\s+(\w+)")
 
 
 def headline(message: str) -> str:
@@ -19,7 +21,13 @@ def headline(message: str) -> str:
     return " ".join(text.split())
 
 
-def of_failure(message: str, statement: str) -> str:
-    """Assertions are told apart by their statements, since the rest of their message is values."""
+def of_failure(message: str, source: Sequence[str]) -> str:
+    """`source` ends with the line where it arose.
+
+    Assertions are told apart by their place, since the rest of their message is values. The place
+    has the function's name, as many tests end in `assert result == expected`.
+    """
     said = "assert" if _ASSERTION.match(message) else headline(message)
-    return f"{said} @{crc32(''.join(statement.split()).encode(errors='replace')):08x}"
+    function = next((found[1] for each in reversed(source) if (found := _DEF.match(each))), "")
+    place = function + ":" + "".join("".join(source[-1:]).split())
+    return f"{said} @{crc32(place.encode(errors='replace')):08x}"

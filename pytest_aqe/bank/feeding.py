@@ -9,8 +9,8 @@ from pytest_aqe.bank import patterns, words
 from pytest_aqe.bank.patterns import Pattern
 from pytest_aqe.source.outline import Outline
 
-# A failure with no exact match takes one that is this much like it, among the latest few.
-_ALIKE, _LOOKED_AT = 0.85, 2000
+# A failure with no exact match takes one from its place that is this alike, among the latest few.
+_ALIKE, _LOOKED_AT = 0.75, 2000
 _CALM_RUNS = 10
 
 
@@ -39,12 +39,14 @@ class Bank:
     def match(self, signature: str) -> Pattern | None:
         if exact := patterns.get(self._db, patterns.name("failure", signature)):
             return exact
-        # The same error, from the same statement or with nearly the same words.
+        # Some messages hold a value that looks like any other word.
         error, own = signature.partition(" ")[0], words.of(signature)
+        place = signature.rpartition(" ")[2]
         where = "type = 'failure' AND substr(text, 1, ?) = ? ORDER BY row DESC LIMIT ?"
         scored = (
             (words.likeness(own, words.of(each.data["signature"])), each)
             for each in patterns.select(self._db, where, len(error), error, _LOOKED_AT)
+            if each.data["signature"].endswith(place)
         )
         likeness, best = max(scored, key=lambda each: each[0], default=(0, None))
         return best if likeness >= _ALIKE else None

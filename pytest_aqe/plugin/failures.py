@@ -46,8 +46,8 @@ class FailureReader:
             if name and number and not name.startswith("/") and (self._start / file).is_file():
                 path, line = name, number
         text = self._mask()(crash.message if crash else report.longreprtext[-_MAX_MESSAGE * 2 :])
-        statement = linecache.getline(str(self._places.root / path), line)
-        return Failure(text[:_MAX_MESSAGE], path, line, signatures.of_failure(text, statement))
+        source = linecache.getlines(str(self._places.root / path))[:line]
+        return Failure(text[:_MAX_MESSAGE], path, line, signatures.of_failure(text, source))
 
 
 def note_trail(report: pytest.TestReport, call: pytest.CallInfo[None], places: Places) -> None:

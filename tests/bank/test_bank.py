@@ -83,10 +83,21 @@ def test_signatures_ignore_values_and_paths():
         "OSError: [Errno 2] /tmp/a1/x.txt at 0x7f3 is 'gone'",
         "OSError: [Errno 13] ./b.csv at 0xa is 'old'",
     ]
-    assert len({signatures.of_failure(each, "  open(path)") for each in same}) == 1
-    assert signatures.of_failure("assert 1 == 2", "assert a") != signatures.of_failure(
-        "assert 1 == 2", "assert b"
-    )
+    assert len({signatures.of_failure(each, ["  open(path)"]) for each in same}) == 1
+    places = (["def a():", " assert x"], ["def a():", " assert y"], ["def b():", " assert x"])
+    assert len({signatures.of_failure("assert 1 == 2", each) for each in places}) == 3
+
+
+def test_a_common_error_from_another_place_is_new(project):
+    def said(statement):
+        project.write({"test_a.py": "def test_a(): pass"})
+        project.aqe()
+        project.write({"test_a.py": f"import os\nname = os.name\ndef test_a():\n    {statement}"})
+        return project.aqe().output
+
+    assert "seen" not in said("open(name)")
+    assert "seen" not in said("os.listdir(name)")
+    assert "seen" in said("open(name)")
 
 
 @pytest.mark.programs
