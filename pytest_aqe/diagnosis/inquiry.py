@@ -13,7 +13,7 @@ from pytest_aqe.evidence import path_of
 USUAL = Conditions()
 # POSIX counts hours to the west. These need no time zone database, and span the whole day.
 _ZONES = ("", "EAST-14", "", "WEST+12", "", "HALF-5:30", "", "UTC0")
-_SEARCHES, _WHILE_FAILING, _ON_BASE = 24, 7, 8
+_SEARCHES, _WHILE_FAILING, _ON_BASE, _ROUNDS_UNLINKED = 24, 7, 8, 3
 # A missing module, service, permission, file or variable.
 _FROM_OUTSIDE = re.compile(
     r"ModuleNotFoundError|Connection\w*Error|Connection refused|PermissionError|gaierror|URLError"
@@ -164,7 +164,11 @@ class Inquiry:
             left, proven = (likely, likely) if shows(likely) else (rest, proven)
         if left != proven and not shows(left):
             left = self._together(proven, shows)
-        if not left or self._run("alone again").failed == fails or not shows(left):
+        # Luck can fake one round, so it is enough only where the evidence links the two tests.
+        rounds = 1 if self._case.sharers.issuperset(left) else _ROUNDS_UNLINKED
+        if not left or any(
+            self._run("alone again").failed == fails or not shows(left) for _ in range(rounds)
+        ):
             self.evidence.append("That did not hold when it was tried again.")
             return None
         named = " and ".join(each if "::" in each else f"the import of {each}" for each in left[:3])

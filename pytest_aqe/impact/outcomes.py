@@ -70,7 +70,7 @@ def store_run(
         if not (is_outage and each.outcome in FAILING):
             own = records.get(nodeid)
             record = _counted(
-                changed[nodeid].record, each, own.shared_seconds if own else 0, nodeid in flaky
+                changed[nodeid].record, each, own.correction if own else 0, nodeid in flaky
             )
             changed[nodeid] = changed[nodeid]._replace(**record._asdict())
     turns = rotation.turns({nodeid: changed[nodeid] for nodeid in passed})
@@ -128,9 +128,9 @@ def _is_outage(outcomes: Mapping[str, Outcome]) -> bool:
     return failed >= max(_OUTAGE_TESTS, _OUTAGE_SHARE * ran)
 
 
-def _counted(record: Record, outcome: Outcome, shared_seconds: float, is_flaky: bool) -> Record:
+def _counted(record: Record, outcome: Outcome, correction: float, is_flaky: bool) -> Record:
     """Each attempt is a run."""
-    seconds = max(outcome.seconds - shared_seconds, 0) / (outcome.retries + 1)
+    seconds = max(outcome.seconds + correction, 0) / (outcome.retries + 1)
     for _ in range(outcome.retries):
         record = record.after(True, seconds, is_flaky)
     return record.after(outcome.outcome in FAILING, seconds, is_flaky and not outcome.retries)

@@ -54,7 +54,7 @@ class _Test:
         self.fixtures: list[_Fixture] = []
         self.inputs: list[int] = []
         self.raised_through: set[str] = set()
-        self.shared_seconds = 0.0
+        self.correction = 0.0
 
 
 class Recordist:
@@ -146,7 +146,7 @@ class Recordist:
         def spend() -> None:
             fixture.seconds += (seconds := self._clock() - began)
             if self._current:
-                self._current.shared_seconds += seconds
+                self._current.correction -= seconds
 
         def begin_teardown() -> None:
             nonlocal began
@@ -201,8 +201,11 @@ class Recordist:
     def pytest_runtest_makereport(
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        began = self._clock()
         report = yield
         if (test := self._current) is not None:
+            if report.skipped:  # the traceback of an expected failure can cost more than the test
+                test.correction += self._clock() - began
             if report.when != "teardown":
                 self._note_fixtures(test)
             if report.failed:
@@ -318,7 +321,7 @@ class Recordist:
             item.stash.get(SIGNATURE, ""),
             item.stash.get(RANK, 0),
             sorted(test.raised_through & self._recorder.state.watched.names),
-            test.shared_seconds,
+            test.correction,
             reading.phase(item),
         )
 

@@ -19,8 +19,8 @@ class TestRecord(NamedTuple):
     """Its place in the order that pytest would have used."""
     raised_through: list[str]
     """If it failed, the names of shared state in the functions that the error passed through."""
-    shared_seconds: float
-    """Those of its time that went into wide fixtures."""
+    correction: float
+    """Seconds to add to pytest's, for its own cost: its reports count, and wide fixtures do not."""
     phase: int
 
 
