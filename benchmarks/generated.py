@@ -1,4 +1,4 @@
-"""Time `aqe coverage gaps` on a generated project. Run it where pytest-aqe is installed.
+"""Time gaps, the gate and the bank on a generated project. Run it where pytest-aqe is installed.
 
 The defaults give ten times the statements and source files of networkx.
 """
@@ -45,7 +45,9 @@ def main() -> None:
             )
         runs.commit_all(root)
         run = runs.pytest(sys.executable, root, ["--aqe"])
-        print(run.output.strip().splitlines()[-2], f"{len(run.ran)} tests in {run.seconds:.0f} s")
+        print(f"{len(run.ran)} tests in {run.seconds:.0f} s")
+        again = runs.pytest(sys.executable, root, ["--aqe-all", "-ptimed_feeding"]).output
+        print(*(each for each in again.splitlines() if each.startswith("feeding")))
         print(f"no change {runs.pytest(sys.executable, root, ['--aqe']).seconds:.2f} s")
         print(f"gaps {timed(sys.executable, root, 'coverage', 'gaps'):.2f} s")
         print(f"gate {timed(sys.executable, root, 'gate', '--base=HEAD'):.2f} s")
