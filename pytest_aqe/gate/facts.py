@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pytest_aqe.coverage.patch import PatchFile
 from pytest_aqe.coverage.suite import Files
+from pytest_aqe.evidence import path_of
 from pytest_aqe.findings import Finding
 from pytest_aqe.verdict import FailedTest
 
@@ -58,7 +59,7 @@ class Facts:
 
     def past(self, nodeid: str) -> Past | None:
         tests = self.baseline.tests if self.baseline else {}
-        return tests.get(self.on_base(nodeid, nodeid.partition("::")[0]))
+        return tests.get(self.on_base(nodeid, path_of(nodeid)))
 
     @cached_property
     def failures(self) -> list[FailedTest]:

@@ -6,6 +6,7 @@ from functools import partial
 from statistics import median
 
 from pytest_aqe.coverage.suite import totals
+from pytest_aqe.evidence import path_of
 from pytest_aqe.gate.facts import Facts
 from pytest_aqe.hooks import hookimpl
 from pytest_aqe.reports.terminal import count, duration, percent
@@ -84,7 +85,7 @@ def _tests_removed(facts: Facts) -> Reading:
         return Counter(each.partition("[")[0] for each in ids)
 
     before = functions(facts.baseline.tests)
-    now = functions(facts.on_base(each, each.partition("::")[0]) for each in facts.outcomes)
+    now = functions(facts.on_base(each, path_of(each)) for each in facts.outcomes)
     arrived = Counter(each.rpartition("::")[2] for each in (now - before).elements())
     removed = Counter[str]()
     for each in (before - now).elements():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from pytest_aqe import signatures
+from pytest_aqe.evidence import path_of
 from pytest_aqe.masking import Masker
 from pytest_aqe.places import Places
 
@@ -38,7 +39,7 @@ class FailureReader:
         spots = [getattr(each, "reprfileloc", None) for each in entries]
         spots += [each for each, _ in getattr(shown, "reprlocation_lines", ())[:1]]
         location = getattr(report, "location", None) or (report.fspath, 0)
-        path, line = report.nodeid.partition("::")[0], (location[1] or 0) + 1
+        path, line = path_of(report.nodeid), (location[1] or 0) + 1
         # Noted as it happened, since what the report holds depends on --tb.
         trail = [(str(file), int(number)) for file, number in getattr(report, "aqe_trail", ())]
         for file, number in trail or [(str(s.path), s.lineno) for s in (*spots, crash) if s]:

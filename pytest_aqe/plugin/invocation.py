@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_aqe import __version__, fingerprints, masking
+from pytest_aqe.evidence import path_of
 from pytest_aqe.impact.plan import Request
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.processes import with_options
@@ -146,7 +147,7 @@ class Invocation:
 
     def request(self) -> Request:
         filters = sorted((name, repr(self._given[name])) for name in _FILTERS & self._given.keys())
-        must_collect = [nodeid.partition("::")[0] for nodeid in self.named]
+        must_collect = [path_of(nodeid) for nodeid in self.named]
         # These pick among the items, or give paths that we have not resolved.
         if self.follows_last_run or self._config.getoption("pyargs"):
             must_collect.append(".")

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from pytest_aqe.evidence import SERVICE, Effect, Input, Kind, Sharer, Write, Writes
+from pytest_aqe.evidence import SERVICE, Effect, Input, Kind, Sharer, Write, Writes, path_of
 from pytest_aqe.impact.sharing import SOMEONE
 from pytest_aqe.places import CACHES
 from pytest_aqe.plugin import items as reading
@@ -350,7 +350,7 @@ class Recordist:
         members = defaultdict(list)
         for item in self._selection.collected:
             members[item.path].append(item.stash[TEST_ID])
-        partial = {nodeid.partition("::")[0] for nodeid in invocation.named}
+        partial = {path_of(nodeid) for nodeid in invocation.named}
         deselected, records = self._selection.deselected, {}
         for path, inputs in surroundings.items():
             name, tests = context.name(path), members[path]

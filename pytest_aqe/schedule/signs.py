@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable
 from functools import cache
 
-from pytest_aqe.evidence import RECHECKS, Cause, Kind
+from pytest_aqe.evidence import RECHECKS, Cause, Kind, path_of
 from pytest_aqe.impact.changes import Changes
 from pytest_aqe.impact.plan import Plan
 from pytest_aqe.learning.model import Signs
@@ -94,6 +94,6 @@ def read(plan: Plan, tests: Collection[str]) -> dict[str, tuple[Signs, Hashable]
         else:
             slices = frozenset(closeness(evidence.snapshot).slices.intersection(evidence.inputs))
             own = signs(cause, evidence.snapshot, slices, _words(nodeid.partition("[")[0]))
-            way = slices or nodeid.partition("::")[0]
+            way = slices or path_of(nodeid)
         found[nodeid] = own, way
     return found
