@@ -11,7 +11,7 @@ test: $(VENV)/.groups
 	$(BIN)/python -m compileall -q pytest_aqe
 	$(BIN)/python -m pytest -n auto -m "not programs" $(ARGS)
 
-# These need a C++ compiler, genhtml, chromium, actionlint and gitlab-ci-local. See .ci/run.
+# These need a C++ compiler, genhtml, chromium, semgrep, actionlint and gitlab-ci-local. See .ci/run.
 test-programs: $(VENV)/.groups
 	$(BIN)/python -m pip install --quiet --group programs
 	$(BIN)/python -m pytest -n auto -m programs $(ARGS)

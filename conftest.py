@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 
+from tests.support.change import FILES, Change
 from tests.support.project import SHOP, Project
 
 
@@ -38,3 +41,20 @@ def shop(project):
     )
     assert project.aqe().code == 0
     return project
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("recorded") / "project")
+    project.write(FILES)
+    project.commit()
+    assert project.aqe().code == 0
+    project.git("checkout", "-qb", "topic")
+    return project.root
+
+
+@pytest.fixture
+def change(recorded, tmp_path):
+    """A branch off a main whose run is recorded."""
+    shutil.copytree(recorded, tmp_path / "project")
+    return Change(tmp_path / "project")

@@ -5,8 +5,12 @@ import sys
 from argparse import SUPPRESS, ArgumentTypeError
 from collections.abc import Generator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
+from typing import TYPE_CHECKING
 
 import pytest
+
+if TYPE_CHECKING:
+    from pytest_aqe.plugin.fixtures import A11y, Visual
 
 _SWITCH_IT_ON = (
     "aqe", "aqe_all", "aqe_budget", "aqe_confidence", "aqe_effort", "aqe_shard", "aqe_plan",
@@ -49,6 +53,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--aqe-repeat-new", type=_count, metavar="N", help="Run new and edited tests N times more.")
     add("--aqe-shard", type=_shard, metavar="K/N", help="Run shard K of N, counted from 1.")
     add("--aqe-plan", metavar="FILE", help="Shard by the plan that `aqe plan -o FILE` froze.")
+    add(
+        "--aqe-update-visual",
+        action="store_true",
+        help="Take what the aqe_visual fixture sees as the new baselines.",
+    )
     # Files through which our own processes ask pytest for a plan, or to run some tests again.
     for name in ("--aqe-show-plan", "--aqe-freeze", "--aqe-orders", "--aqe-probe"):
         add(name, help=SUPPRESS)
@@ -120,3 +129,19 @@ def pytest_configure(config: pytest.Config) -> None:
         "aqe(always=False, inputs=None, env=None): make --aqe always run the test, or declare the"
         " files and environment variables that it reads in ways that cannot be seen.",
     )
+
+
+@pytest.fixture
+def aqe_a11y(request: pytest.FixtureRequest) -> "A11y":
+    """Call it with a Playwright page, to audit its accessibility."""
+    from pytest_aqe.plugin.fixtures import A11y
+
+    return A11y(request)
+
+
+@pytest.fixture
+def aqe_visual(request: pytest.FixtureRequest) -> "Visual":
+    """Call it with a Playwright page, to compare its picture with the baseline."""
+    from pytest_aqe.plugin.fixtures import Visual
+
+    return Visual(request)

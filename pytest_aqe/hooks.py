@@ -24,6 +24,7 @@ class Results(Protocol):
     """What a format is written from."""
 
     root: Path
+    state: Path
 
     @property
     def report(self) -> Mapping[str, Any]:
@@ -43,6 +44,10 @@ class Results(Protocol):
     @property
     def runs(self) -> list[dict[str, Any]]:
         """A summary of each run in the history of this environment, the oldest first."""
+
+    @property
+    def measures(self) -> dict[str, list[dict[str, Any]]]:
+        """For each check, the time and the metrics of each of its runs, the oldest first."""
 
 
 class Format(NamedTuple):

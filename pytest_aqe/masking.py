@@ -1,4 +1,4 @@
-"""Keeps secrets from the environment out of all that we store or write."""
+"""Keeps secrets out of all that we store or write: the environment's, and those in the code."""
 
 import re
 from collections.abc import Mapping
@@ -13,6 +13,8 @@ _URL_PASSWORD = re.compile(r"(?<=://)([^/:@\s]*:)([^/@\s]+)(?=@)")
 # Shorter values, such as "1" or "true", would blank out ordinary text.
 _SHORTEST = 6
 MASK = "***"
+IN_CODE: set[str] = set()
+"""The secrets that a security audit has found in the project's files."""
 
 
 def is_secret(name: str) -> bool:
@@ -27,7 +29,7 @@ class Masker:
     """Replaces the secret values of some environments wherever they stand in a text."""
 
     def __init__(self, *environments: Mapping[str, str]) -> None:
-        secrets: set[str] = set()
+        secrets = set(IN_CODE)
         for environment in environments:
             for name, value in environment.items():
                 if is_secret(name):

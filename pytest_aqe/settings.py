@@ -5,7 +5,7 @@ import platform
 import re
 import sys
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +29,9 @@ class Settings(NamedTuple):
     effort: str = TIERS[0]
     gate: Mapping[str, Any] = {}
     """Checked by the gate, which knows its plugins' rules."""
+    checks: Mapping[str, Mapping[str, Any]] = {}
+    """Each check reads its own table."""
+    suppress: Sequence[Mapping[str, Any]] = ()
 
     def environment_name(self, variables: Mapping[str, str]) -> str:
         """Evidence and history are kept apart for each of these."""
@@ -56,6 +59,21 @@ def is_strings(value: object) -> bool:
 
 
 Expected = Mapping[str, tuple[str, Callable[[Any], bool]]]
+TEXT = ("a string", lambda value: isinstance(value, str))
+TEXTS = ("a list of strings", is_strings)
+SWITCH = ("true or false", lambda value: isinstance(value, bool))
+COUNT = ("a whole number above 0", _is_count)
+
+
+def between(lowest: float, highest: float) -> tuple[str, Callable[[Any], bool]]:
+    said = f"a number from {lowest:,} to {highest:,}"
+    return said, lambda value: type(value) in (int, float) and lowest <= value <= highest
+
+
+def _are_tables(values: Iterable[object]) -> bool:
+    return all(isinstance(each, dict) for each in values)
+
+
 _EXPECTED: Expected = {
     "always_run": ("a list of test patterns", is_strings),
     "inputs": (
@@ -63,18 +81,23 @@ _EXPECTED: Expected = {
         lambda value: isinstance(value, dict) and all(map(is_strings, value.values())),
     ),
     "ignore_inputs": ("a list of patterns", is_strings),
-    "environment": ("a string", lambda value: isinstance(value, str)),
-    "reorder": ("true or false", lambda value: isinstance(value, bool)),
-    "miss_limit": ("a whole number above 0", _is_count),
-    "retention_days": ("a whole number above 0", _is_count),
+    "environment": TEXT,
+    "reorder": SWITCH,
+    "miss_limit": COUNT,
+    "retention_days": COUNT,
     "rotation_days": (
         "a number of days, or 0 for never",
         lambda value: type(value) in (int, float) and 0 <= value < 1e6,
     ),
-    "retry_budget": ("a whole number above 0", _is_count),
+    "retry_budget": COUNT,
     "repeat_new": ("a whole number", lambda value: type(value) is int and value >= 0),
     "effort": (f"auto or one of {', '.join(TIERS)}", lambda value: value in ("auto", *TIERS)),
     "gate": ("a table", lambda value: isinstance(value, dict)),
+    "checks": (
+        "a table of tables (to switch a check on, name it in [tool.aqe.gate])",
+        lambda value: isinstance(value, dict) and _are_tables(value.values()),
+    ),
+    "suppress": ("a list of tables", lambda value: isinstance(value, list) and _are_tables(value)),
 }
 
 
@@ -102,6 +125,10 @@ def parse(tools: Mapping[str, Any]) -> Settings:
         raise BadInput("[tool.aqe] in pyproject.toml must be a table")
     check(table, _EXPECTED, "[tool.aqe]")
     return Settings(**table)
+
+
+def read(root: Path) -> Settings:
+    return parse(read_tool_tables(root))
 
 
 def check(table: Mapping[str, Any], known: Expected, where: str) -> None:

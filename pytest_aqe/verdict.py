@@ -76,6 +76,8 @@ class NewFinding:
     message: str
     path: str
     line: int
+    fingerprint: str = ""
+    detail: str = ""
 
 
 @dataclass(frozen=True)
@@ -123,3 +125,5 @@ class Verdict:
     """The tests that were flaky in this run."""
     commit: str | None = None
     base: str | None = None
+    measures: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The metrics of each check."""

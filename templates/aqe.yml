@@ -26,6 +26,9 @@ spec:
     results:
       description: Patterns of other tools' JUnit XML, LCOV, Cobertura or SARIF files, one to a line.
       default: ""
+    checks:
+      description: Checks for the gate beside those in the settings, such as `security, a11y`.
+      default: ""
     effort:
       description: As for `--aqe-effort`. If empty, the project's setting counts.
       default: auto
@@ -46,6 +49,7 @@ spec:
     AQE_ARGS: $[[ inputs.args ]]
     AQE_FOLDER: $[[ inputs.folder ]]
     AQE_RESULTS: $[[ inputs.results ]]
+    AQE_CHECKS: $[[ inputs.checks ]]
     AQE_LABEL: $[[ inputs.label ]]
     AQE_EFFORT: $[[ inputs.effort ]]
   # Only this ref reads it. The default branch's state comes from its artifact.
@@ -58,16 +62,27 @@ spec:
     - cd "$AQE_FOLDER"
     - $[[ inputs.install ]]
     - |
-      if "$AQE_PYTHON" -P -c 'import pip' 2>/dev/null; then
-        "$AQE_PYTHON" -P -m pip install --quiet "$AQE_PACKAGE"
-      else
-        uv pip install --quiet --compile-bytecode --python "$AQE_PYTHON" "$AQE_PACKAGE"
-      fi
-    - aqe() { "$AQE_PYTHON" -P -m pytest_aqe "$@"; }
+      aqe() { "$AQE_PYTHON" -P -m pytest_aqe "$@"; }
+      add() {
+        if "$AQE_PYTHON" -P -c 'import pip' 2>/dev/null; then
+          "$AQE_PYTHON" -P -m pip install --quiet "$1"
+        else
+          uv pip install --quiet --compile-bytecode --python "$AQE_PYTHON" "$1"
+        fi
+      }
+      add "$AQE_PACKAGE"
+      # If any of this fails, the gate says what is missing.
+      extras=$(aqe ci extras --checks="$AQE_CHECKS") || true
+      case $extras:$AQE_PACKAGE in
+        :*) ;;
+        *://*) add "pytest-aqe[$extras] @ $AQE_PACKAGE" || true ;;
+        *) add "${AQE_PACKAGE}[$extras]" || true ;;
+      esac
+      case $extras in *security*) aqe security install || true ;; esac
     - decided=$(aqe ci prepare --label="$AQE_LABEL")
     - eval "$decided"
     - aqe ci test --args="$AQE_ARGS" --everything="$AQE_EVERYTHING" --effort="$AQE_EFFORT"
-    - code=0; aqe ci judge --base="$AQE_BASE" --results="$AQE_RESULTS" || code=$?
+    - code=0; aqe ci judge --base="$AQE_BASE" --results="$AQE_RESULTS" --checks="$AQE_CHECKS" || code=$?
     - if [ "$AQE_COMMENT" = true ]; then aqe comment --name="$CI_JOB_NAME" || echo "The verdict stands."; fi
     - exit "$code"
   coverage: '/^aqe coverage: \d+\.\d+%$/'

@@ -17,6 +17,9 @@ inputs:
   results:
     description: Patterns of other tools' JUnit XML, LCOV, Cobertura or SARIF files, one to a line.
     default: ""
+  checks:
+    description: Checks for the gate beside those in the settings, such as `security, a11y`.
+    default: ""
   label:
     description: The label that makes a pull request run every test.
     default: aqe-all
@@ -76,13 +79,22 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         PYTHON: ${{ inputs.python }}
+        AQE_CHECKS: ${{ inputs.checks }}
       # An environment that uv has made has no pip.
       run: |
-        if "$PYTHON" -P -c 'import pip' 2>/dev/null; then
-          "$PYTHON" -P -m pip install --quiet "$GITHUB_ACTION_PATH/../.."
-        else
-          uv pip install --quiet --compile-bytecode --python "$PYTHON" "$GITHUB_ACTION_PATH/../.."
-        fi
+        add() {
+          if "$PYTHON" -P -c 'import pip' 2>/dev/null; then
+            "$PYTHON" -P -m pip install --quiet "$1"
+          else
+            uv pip install --quiet --compile-bytecode --python "$PYTHON" "$1"
+          fi
+        }
+        own=$(cd "$GITHUB_ACTION_PATH/../.." && pwd)
+        add "$own"
+        # If any of this fails, the gate says what is missing.
+        extras=$("$PYTHON" -P -m pytest_aqe ci extras --checks="$AQE_CHECKS") || true
+        if [[ $extras ]]; then add "${own}[$extras]" || true; fi
+        if [[ $extras == *security* ]]; then "$PYTHON" -P -m pytest_aqe security install || true; fi
 
     - name: Find the base
       id: prepare
@@ -179,10 +191,11 @@ runs:
         AQE_BASE: ${{ steps.prepare.outputs.base }}
         AQE_NAME: ${{ steps.prepare.outputs.name }}
         AQE_RESULTS: ${{ inputs.results }}
+        AQE_CHECKS: ${{ inputs.checks }}
         AQE_STEP: ${{ inputs.step }}
       run: |
         "$PYTHON" -P -m pytest_aqe ci judge --base="$AQE_BASE" --results="$AQE_RESULTS" \
-          --name="$AQE_NAME" --step="$AQE_STEP"
+          --checks="$AQE_CHECKS" --name="$AQE_NAME" --step="$AQE_STEP"
 
     - name: Save state
       if: ${{ always() && steps.prepare.outputs.save-key && (inputs.step == '' || inputs.step == 'merge') }}

@@ -23,7 +23,7 @@ _SHORT = {"output": ["-o"], "yes": ["-y"]}
 
 
 def _parameter(parameter: inspect.Parameter) -> tuple[click.Parameter, str]:
-    kind, text = get_args(parameter.annotation)
+    kind, text, *_ = get_args(parameter.annotation)
     is_many = get_origin(kind) is Sequence
     if get_origin(kind) in (Sequence, UnionType, Union):
         kind = get_args(kind)[0]
@@ -73,11 +73,9 @@ def _command(operation: Operation) -> click.Command:
         except Exception as error:
             fail(error, as_json)
         else:
-            shown = (
-                json.dumps(dataclasses.asdict(result), default=str) if as_json else result.text()
-            )
+            shown = json.dumps(result.data(), default=str) if as_json else Masker()(result.text())
             click.echo(shown.encode(errors="backslashreplace"), nl=not shown.endswith("\n"))
-            context.exit(int(result.is_bad()))
+            context.exit(result.shell_code())
 
     settings: dict[str, Any] = {
         "name": operation.command.rpartition(" ")[2],

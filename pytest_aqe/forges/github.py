@@ -7,10 +7,10 @@ from typing import Any
 from urllib.parse import quote
 
 from pytest_aqe.errors import BadInput
-from pytest_aqe.forges.api import Api
 from pytest_aqe.forges.comments import Comment, links_to
 from pytest_aqe.reports.markdown import Linker
 from pytest_aqe.verdict import Verdict
+from pytest_aqe.web.api import Api
 
 
 def event(environment: Mapping[str, str]) -> dict[str, Any]:

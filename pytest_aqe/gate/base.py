@@ -27,7 +27,7 @@ def _places(repository: Repository | None) -> list[str]:
 
 def own_gate_table(root: Path, repository: Repository | None) -> Mapping[str, Any]:
     folders = (root / posixpath.dirname(each) for each in _places(repository))
-    tables = (settings.parse(settings.read_tool_tables(each)).gate for each in folders)
+    tables = (settings.read(each).gate for each in folders)
     return next(filter(None, tables), {})
 
 
@@ -54,13 +54,17 @@ class Base:
     def gate_table(self) -> Mapping[str, Any]:
         return next(filter(None, (self._settings(n).gate for n in _places(self.repository))), {})
 
+    @cached_property
+    def check_tables(self) -> Mapping[str, Mapping[str, Any]]:
+        return self._settings().checks
+
     def quarantine(self) -> Quarantine:
         return Quarantine(self.files.get(FILENAME, b""), f"the base's {FILENAME}")
 
     def loosened(self, fresh: list[str] | None = None) -> Iterator[str]:
         """What the change declares, under which tests may be skipped that the base would run."""
         theirs = self._settings()
-        ours = settings.parse(settings.read_tool_tables(self.repository.root))
+        ours = settings.read(self.repository.root)
         if set(ours.ignore_inputs) - set(theirs.ignore_inputs):
             yield "ignore_inputs"
         if ours.inputs != theirs.inputs:

@@ -101,9 +101,13 @@ def _with_lists(verdict: Verdict, facts: Facts) -> Verdict:
         flaky=[nodeid for nodeid, each in facts.outcomes.items() if each == "flaky"][:_LISTED],
         uncovered=uncovered[:_LISTED],
         findings=[
-            NewFinding(check, each.rule.id, each.level, each.message[:1000], each.path, each.line)
+            NewFinding(
+                *(check, each.rule.id, each.level, each.message[:1000], each.path, each.line),
+                *(each.fingerprint, each.detail[:1000]),
+            )
             for check, each in facts.new_findings[:_LISTED]
         ],
+        measures={name: each for name, each in facts.measures.items() if each},
         counts=Counts(
             *(len(facts.outcomes), run["ran"] + others, run["fresh"], run.get("seconds_saved", 0)),
             *(len(facts.failures), len(uncovered), len(facts.new_findings)),

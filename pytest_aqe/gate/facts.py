@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from pytest_aqe.coverage.patch import PatchFile
 from pytest_aqe.coverage.suite import Files
 from pytest_aqe.evidence import path_of
-from pytest_aqe.findings import Finding
+from pytest_aqe.findings import Finding, not_among, on_base
 from pytest_aqe.verdict import FailedTest
 
 
@@ -49,13 +50,18 @@ class Facts:
     baseline: Baseline | None = None
     findings: dict[str, list[Finding]] = field(default_factory=dict)
     """By the check that gave them."""
+    seen_on_base: dict[str, Mapping[str, int]] = field(default_factory=dict)
+    """The base's fingerprints, from the checks that have looked at it themselves."""
+    measures: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The metrics of each check."""
+    retuned: list[str] = field(default_factory=list)
+    """The checks whose settings differ from the base's."""
     trend: list[dict[str, Any]] = field(default_factory=list)
     """The summaries of runs on earlier commits, the oldest first."""
 
     def on_base(self, text: str, path: str) -> str:
         """The text, with the file's name as it was on the base."""
-        before = (self.changed or {}).get(path)
-        return text.replace(path, before, 1) if before else text
+        return on_base(text, path, self.changed)
 
     def past(self, nodeid: str) -> Past | None:
         tests = self.baseline.tests if self.baseline else {}
@@ -73,15 +79,26 @@ class Facts:
         )
         return sorted(found, key=lambda each: bool(each.failed_on_base))
 
+    def known(self, check: str) -> Counter[str] | None:
+        """How often the check gave each fingerprint on the base. None if that is not known."""
+        sources = (self.seen_on_base, self.baseline.findings if self.baseline else {})
+        found = [Counter(each[check]) for each in sources if check in each]
+        return reduce(or_, found) if found else None
+
+    @cached_property
+    def _unknown(self) -> list[tuple[str, Finding]]:
+        found = [
+            (check, each)
+            for check, findings in self.findings.items()
+            for each in not_among(findings, self.known(check) or {}, self.changed)
+        ]
+        return sorted(found, key=lambda each: each[1].urgency)
+
     @cached_property
     def new_findings(self) -> list[tuple[str, Finding]]:
-        """Each with its check, the errors first. One more of a kind that the base had is new."""
-        found = []
-        for check, findings in self.findings.items():
-            known = Counter(self.baseline.findings.get(check, {}) if self.baseline else {})
-            for each in findings:
-                key = each._replace(subject=self.on_base(each.subject, each.path)).fingerprint
-                known[key] -= 1
-                if known[key] < 0:
-                    found.append((check, each))
-        return sorted(found, key=lambda each: ("error", "warning", "note").index(each[1].level))
+        """Each with its check, the worst first."""
+        return [each for each in self._unknown if not each[1].suppressed]
+
+    @cached_property
+    def newly_suppressed(self) -> list[Finding]:
+        return [each for _, each in self._unknown if each.suppressed]

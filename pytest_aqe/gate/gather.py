@@ -2,16 +2,16 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from glob import glob
 from pathlib import Path
 from typing import Any
 
 from pytest_aqe.coverage.patch import patch_coverage
 from pytest_aqe.coverage.suite import Files, counting
-from pytest_aqe.errors import AqeError, BadInput
+from pytest_aqe.errors import BadInput
 from pytest_aqe.evidence import FAILING, UNFINISHED
-from pytest_aqe.findings import Check, CheckRequest
+from pytest_aqe.findings import Checked, Finding
 from pytest_aqe.gate import exclusions, soundness
 from pytest_aqe.gate.base import Base
 from pytest_aqe.gate.facts import Baseline, Facts, Past
@@ -47,6 +47,9 @@ class Gathering:
         facts.problems += soundness.problems(report, self._world, self._repository)
         facts.outcomes = {each["id"]: each.get("outcome", UNFINISHED) for each in report["tests"]}
         self._add_failures(report)
+        for test in report["tests"]:
+            for check, rows in test.get("findings", ()):
+                facts.findings.setdefault(check, []).extend(map(Finding.from_json, rows))
         if report["scope"]["paths"] != ["."]:
             facts.notes.append(f"pytest looked for tests in {some(report['scope']['paths'])}.")
         if (effort := report["run"].get("effort")) and effort["reasons"]:
@@ -153,17 +156,14 @@ class Gathering:
         if imported.lines and (facts.coverage is not None or facts.report is None):
             facts.coverage = imported.joined_with(facts.coverage or {})
 
-    def run_checks(self, names: Sequence[str], known: Iterable[Check]) -> None:
-        facts, checks = self.facts, {each.name: each for each in known}
-        for name in names:
-            try:
-                if name not in checks:
-                    raise AqeError("no installed plugin has it")
-                found = list(checks[name].run(CheckRequest(self._root, facts.changed)))
-                facts.findings.setdefault(name, []).extend(found)
-            except Exception as error:
-                why = error if isinstance(error, AqeError) else f"{type(error).__name__}: {error}"
-                facts.problems.append(f"the check {name} did not run: {why}")
+    def add_checked(self, name: str, checked: Checked) -> None:
+        facts = self.facts
+        facts.findings.setdefault(name, []).extend(checked.findings)
+        facts.problems += (f"the check {name} did not run: {why}" for why in checked.not_measured)
+        facts.notes += (f"{name}: {each}" for each in checked.notes)
+        facts.measures[name] = dict(checked.metrics)
+        if checked.on_base is not None:
+            facts.seen_on_base[name] = Counter(each.fingerprint for each in checked.on_base)
 
     def compare_with_base(self) -> None:
         facts, base = self.facts, self._base

@@ -27,8 +27,8 @@ def parse(table: Mapping[str, Any], rules: Iterable[GateRule], where: str) -> Po
         ),
         "checks": ("a list of names", settings.is_strings),
         "results": ("a list of path patterns", settings.is_strings),
-        "allow_deferred": ("true or false", lambda value: isinstance(value, bool)),
-        "pytest": ("true or false", lambda value: isinstance(value, bool)),
+        "allow_deferred": settings.SWITCH,
+        "pytest": settings.SWITCH,
     }
     settings.check(table, expected, where)
     chosen = [DEFERRED._replace(blocks=not table.get("allow_deferred"))]

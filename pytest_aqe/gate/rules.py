@@ -9,7 +9,7 @@ from pytest_aqe.coverage.suite import totals
 from pytest_aqe.evidence import path_of
 from pytest_aqe.gate.facts import Facts
 from pytest_aqe.hooks import hookimpl
-from pytest_aqe.reports.terminal import count, duration, percent
+from pytest_aqe.reports.terminal import count, duration, percent, some
 from pytest_aqe.verdict import GateRule, Reading
 
 _NO_BASE = Reading(None, "there is no base to compare with", applies=False)
@@ -169,10 +169,19 @@ def _new_findings(level: str, facts: Facts) -> Reading:
     if not facts.findings:
         return Reading(None, "no check is set up", applies=False)
     found = sum(each.level == level for _, each in facts.new_findings)
-    known = facts.baseline.findings if facts.baseline else {}
-    blind = [name for name, each in facts.findings.items() if each and name not in known]
+    blind = [name for name, each in facts.findings.items() if each and facts.known(name) is None]
     text = count(found, f"new {level}")
     return Reading(found, f"{text}; {', '.join(blind)}: no baseline" if found and blind else text)
+
+
+def _checks_loosened(facts: Facts) -> Reading:
+    if facts.changed is None or not facts.findings:
+        return Reading(None, "it takes a base and a check", applies=False)
+    found = [f"{f.path}:{f.line} {f.rule.id}: {f.suppressed}" for f in facts.newly_suppressed]
+    said = f"{count(len(found), 'new finding')} suppressed"
+    if facts.retuned:
+        said += f", and the settings of {some(facts.retuned)} differ from the base's"
+    return Reading(len(found) + len(facts.retuned), said, found)
 
 
 # No setting can loosen these.
@@ -188,6 +197,7 @@ def aqe_gate_rules() -> list[GateRule]:
     return [
         GateRule("new_errors", "New errors", partial(_new_findings, "error"), blocks=True),
         GateRule("new_warnings", "New warnings", partial(_new_findings, "warning")),
+        GateRule("checks_loosened", "Checks loosened", _checks_loosened),
         GateRule("patch_coverage", "Patch coverage", _patch_coverage, 80, "%", is_minimum=True),
         GateRule("coverage_drop", "Coverage lost", _against_base(_coverage_drop), 0.5, " points"),
         GateRule("new_flaky", "Newly flaky tests", _new_flaky),

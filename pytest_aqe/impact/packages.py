@@ -111,6 +111,10 @@ class Packages:
             self._cache.put("distribution", name, known)
         return Distribution(*known)
 
+    def named(self, package: str, folders: Iterable[str]) -> list[str]:
+        """Those of the metadata folders that are of the package."""
+        return [each for each in folders if _name(each) == _normal(package)]
+
     @cached_property
     def _all(self) -> dict[str, Distribution]:
         return {name: self.describe(name) for name in self.installed.folders}

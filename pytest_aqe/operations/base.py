@@ -6,20 +6,35 @@ arguments, and its keyword-only ones are options, each annotated with its help t
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from enum import Enum, auto
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pytest_aqe import durations
+from pytest_aqe import durations, found_secrets
 from pytest_aqe.errors import AqeError, BadInput
+from pytest_aqe.masking import IN_CODE, Masker
 from pytest_aqe.store import database
+from pytest_aqe.texts import with_texts
 
 _ROOT_FILES = (
     "pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini",
     "setup.cfg", "setup.py",
 )  # fmt: skip
+
+
+class Use(Enum):
+    """Follows the help text of a parameter whose value must be guarded when an agent gives it."""
+
+    PATH = auto()
+    PAGE = auto()
+    """A URL, or a path."""
+    NETWORK = auto()
+    """It sends something to an outside service."""
+    PYTEST = auto()
+    """Arguments for pytest."""
 
 
 Base = Annotated[str | None, "The branch or commit that the change is meant for, such as main."]
@@ -48,6 +63,15 @@ class Result:
         """Whether the thing that was checked is bad."""
         return False
 
+    def shell_code(self) -> int:
+        """The command's exit code."""
+        return int(self.is_bad())
+
+    def data(self) -> dict[str, Any]:
+        """The JSON form."""
+        found = asdict(self)  # type: ignore[call-overload]
+        return with_texts(found, Masker()) if IN_CODE else dict(found)
+
 
 @dataclass(frozen=True)
 class Project:
@@ -58,6 +82,8 @@ class Project:
     """The folder from which the user's relative paths count."""
     progress: Callable[[str], None] = lambda text: None
     """Is told what a long operation is doing."""
+    hosts: Sequence[str] | None = None
+    """If given, the only hosts beside loopback that may be reached."""
 
     @classmethod
     def find(cls, start: Path | None = None, state: Path | None = None) -> "Project":
@@ -66,7 +92,9 @@ class Project:
         marks = (".aqe", *_ROOT_FILES)
         folders = (start, *start.parents)
         root = next((f for f in folders if any((f / each).exists() for each in marks)), start)
-        return cls(root, start / state if state else root / ".aqe", start)
+        project = cls(root, start / state if state else root / ".aqe", start)
+        found_secrets.recall(root, project.state)
+        return project
 
     def name(self, given: str | Path) -> str:
         """A path that the user gave, as the store names it."""

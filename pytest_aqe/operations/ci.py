@@ -15,11 +15,12 @@ from typing import Annotated
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.forges import github_job, gitlab, gitlab_job
 from pytest_aqe.forges.job import Job
-from pytest_aqe.gate.base import Base
+from pytest_aqe.gate.base import Base, own_gate_table
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.operations import base as options
 from pytest_aqe.operations import selection
 from pytest_aqe.operations.base import Project, Result
+from pytest_aqe.operations.checks import EXTRAS
 from pytest_aqe.operations.gate import gate, undecided
 from pytest_aqe.operations.merge import merge
 from pytest_aqe.operations.report import Results
@@ -37,6 +38,7 @@ Args = Annotated[str, "pytest's arguments, quoted as for a shell. Nothing is exp
 Everything = Annotated[str, "Whether to run every test: true or false."]
 Effort = Annotated[str, "As for --aqe-effort. Default: the project's setting."]
 Name = Annotated[str, "Tells this job from others of the same workflow."]
+Checks = Annotated[str, "Checks to run beside those in the settings, with commas between."]
 _GITLAB_REPORTS = {
     "junit": "junit.xml",
     "cobertura": "cobertura.xml",
@@ -97,6 +99,25 @@ def prepare(
     for each in job.notes:
         print(f"aqe: {printable(each)}", file=sys.stderr)
     return Prepared(**asdict(job))
+
+
+def _names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+@dataclass(frozen=True)
+class Extras(Result):
+    extras: list[str]
+
+    def text(self) -> str:
+        return ",".join(self.extras)
+
+
+def extras(project: Project, *, checks: Checks = "") -> Extras:
+    """Name the extras that the gate's checks need."""
+    table = own_gate_table(project.root, Repository.around(project.root))
+    names = [*table.get("checks", ()), *_names(checks)]
+    return Extras(sorted({EXTRAS[name] for name in names if name in EXTRAS}))
 
 
 @contextmanager
@@ -223,6 +244,7 @@ def judge(
     *,
     base: options.Base = None,
     results: Annotated[str, "Patterns of other tools' result files, one to a line."] = "",
+    checks: Checks = "",
     name: Name = "",
     step: Annotated[str, "With merge, first join the state of the shards."] = "",
 ) -> Published:
@@ -232,7 +254,7 @@ def judge(
     try:
         if step == "merge":
             merge(project, sorted((project.state / _SHARDS).glob("*/")))
-        verdict = gate(project, base=base or None, results=patterns)
+        verdict = gate(project, base=base or None, results=patterns, check=_names(checks))
     except Exception as error:
         verdict = undecided(error)
         with suppress(OSError):

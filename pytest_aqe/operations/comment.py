@@ -12,6 +12,7 @@ from pytest_aqe.forges.gitlab import MergeRequest
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result, at_least
 from pytest_aqe.reports import saved
+from pytest_aqe.texts import with_texts
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def comment(
     at_least(0, wait=wait)
     mask = Masker(os.environ).message
     file = project.start / verdict if verdict else project.state / "reports" / saved.VERDICT
-    found = saved.with_texts(saved.load_verdict(file), mask)
+    found = with_texts(saved.load_verdict(file), mask)
     thread: PullRequest | MergeRequest
     try:
         if "GITHUB_REPOSITORY" in os.environ:

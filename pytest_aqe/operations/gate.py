@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any
 
-from pytest_aqe import hooks
+from pytest_aqe import hooks, settings
 from pytest_aqe.errors import AqeError
-from pytest_aqe.findings import Finding
+from pytest_aqe.findings import Check, Checked, CheckRequest, Finding
 from pytest_aqe.gate import policy, rules
 from pytest_aqe.gate.base import Base, own_gate_table
 from pytest_aqe.gate.decide import decide
@@ -20,6 +20,7 @@ from pytest_aqe.gate.gather import Gathering
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations import base as options
+from pytest_aqe.operations import checking, checks
 from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.operations.last_run import LastRun, read_report
 from pytest_aqe.reports import failures, saved, wording
@@ -29,12 +30,15 @@ from pytest_aqe.reports.terminal import some
 from pytest_aqe.store import database
 from pytest_aqe.store.cache import Cache
 from pytest_aqe.store.ledger import Ledger
+from pytest_aqe.suppressions import Suppressions
+from pytest_aqe.texts import with_texts
 from pytest_aqe.verdict import Verdict
 
 _TABLE = "[tool.aqe.gate]"
 Results = Annotated[
     Sequence[str],
     "Another tool's JUnit XML, LCOV, Cobertura or SARIF file, or a pattern. It can be repeated.",
+    options.Use.PATH,
 ]
 
 
@@ -47,14 +51,20 @@ class Decision(Verdict, Result):
         return self.decision == "block"
 
 
-def gate(project: Project, *, base: options.Base = None, results: Results = ()) -> Decision:
+def gate(
+    project: Project,
+    *,
+    base: options.Base = None,
+    results: Results = (),
+    check: Annotated[Sequence[str], "A check to run, beside those in the settings."] = (),
+) -> Decision:
     """Decide from the last run and the checks: deploy, warn or block. Only block exits with 1.
 
     With --base, the base's settings count, and the change is compared with it.
     """
     folder = project.state / "reports"
     try:
-        verdict, findings = Judging(project, base, results).judge(keep=True)
+        verdict, findings = Judging(project, base, results, check).judge(keep=True)
     except Exception as error:
         # So that neither the last verdict nor an old comment stays in place of this one.
         with suppress(OSError):
@@ -75,11 +85,24 @@ def undecided(error: Exception) -> Verdict:
     )
 
 
+def _attempt(check: Check | None, request: CheckRequest) -> Checked:
+    try:
+        if check is None:
+            raise AqeError("no installed plugin has it")
+        found = check.run(request)
+        return found if isinstance(found, Checked) else Checked(list(found))
+    except Exception as error:
+        why = error if isinstance(error, AqeError) else f"{type(error).__name__}: {error}"
+        return Checked(not_measured=[str(why)])
+
+
 class Judging:
-    def __init__(self, project: Project, base: str | None, results: Sequence[str]) -> None:
-        self._project, self._results = project, results
+    def __init__(
+        self, project: Project, base: str | None, results: Sequence[str], more: Sequence[str] = ()
+    ) -> None:
+        self._project, self._results, self._more = project, results, more
         self._notes: list[str] = []
-        self._plugins = hooks.manager([rules])
+        self._plugins = hooks.manager([rules, checks])
         self._repository = Repository.around(project.root)
         self._base = None
         if base is not None:
@@ -124,7 +147,7 @@ class Judging:
                 report = read_report(project)
             except AqeError as error:
                 missing.append(str(error))
-        elif not (chosen.results or self._results or chosen.checks):
+        elif not (chosen.results or self._results or chosen.checks or self._more):
             missing.append("there is nothing to judge: pytest is off, and no results are named")
         with self._ledger(report.get("environment", "")) as ledger:
             run = LastRun(project, report, ledger)
@@ -138,22 +161,44 @@ class Judging:
                 [(project.root, each) for each in chosen.results]
                 + [(project.start, each) for each in self._results]
             )
-            checks = self._plugins.hook.aqe_checks() if chosen.checks else ()
-            gathering.run_checks(chosen.checks, (check for each in checks for check in each))
+            self._run_checks(gathering, [*dict.fromkeys((*chosen.checks, *self._more))])
             gathering.compare_with_base()
             if keep:
                 with database.transaction(ledger.db):
                     gathering.keep_as_baseline(time.time())
         mask, repository = Masker(os.environ).message, self._repository
         verdict = replace(
-            saved.with_texts(decide(facts, chosen.rules), mask),
+            with_texts(decide(facts, chosen.rules), mask),
             folder=repository.prefix if repository else ".",
             commit=(repository and repository.commit("HEAD")) or None,
             base=self._base.merge_base if self._base else None,
         )
         findings = [*(failures.aqe_findings(report) if report else ())]
-        findings += (each for found in facts.findings.values() for each in found)
-        return verdict, [each._replace(message=mask(each.message)) for each in findings]
+        # The new ones first, since the formats have room for only so many.
+        new = {id(each): each for _, each in facts.new_findings}
+        rest = (each for found in facts.findings.values() for each in found if id(each) not in new)
+        findings += (*new.values(), *(each for each in rest if not each.suppressed))
+        return verdict, [each.masked(mask) for each in findings]
+
+    def _run_checks(self, gathering: Gathering, names: list[str]) -> None:
+        project, base, facts = self._project, self._base, gathering.facts
+        own = settings.read(project.root)
+        known = {c.name: c for each in self._plugins.hook.aqe_checks() for c in each}
+        if stray := sorted(own.checks.keys() - known.keys()):
+            facts.notes.append(f"No installed check reads [tool.aqe.checks.{stray[0]}].")
+        for name in names:
+            request = checking.request(
+                project, name, base.merge_base if base else None, facts.changed
+            )
+            gathering.add_checked(name, _attempt(known.get(name), request))
+            checking.keep_metrics(request, name, facts.measures[name])
+        suppressions = Suppressions(project.root, own.suppress)
+        for name, found in facts.findings.items():
+            found[:] = map(suppressions.applied, found)
+            theirs = base.check_tables.get(name, {}) if base else {}
+            is_on_base = base and (theirs or name in base.gate_table.get("checks", ()))
+            if is_on_base and theirs != own.checks.get(name, {}):
+                facts.retuned.append(name)
 
     def _add_run(self, gathering: Gathering, run: LastRun) -> None:
         gathering.add_run(run.report)

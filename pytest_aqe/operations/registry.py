@@ -48,8 +48,16 @@ OPERATIONS = (
     Operation("brain import", "portable:import_brain", "Add what another project has learned."),
     Operation("brain info", "portable:info", "Show an export's manifest."),
     Operation("brain verify", "portable:verify", "Check an export's hashes and signature."),
+    Operation(
+        "security audit", "security:audit", "Find security faults in code, packages and sites."
+    ),
+    Operation("security controls", "security:controls", "Show findings by SOC 2 and GDPR control."),
+    Operation("security install", "security:install", "Install semgrep in a place of its own."),
+    Operation("a11y", "pages:a11y", "Audit the accessibility of pages."),
+    Operation("visual", "pages:visual", "Compare pages with their baseline pictures."),
     Operation("init", "init:init", "Propose settings and a CI workflow."),
     Operation("ci prepare", "ci:prepare", "Find the base, and decide which state to use."),
+    Operation("ci extras", "ci:extras", "Name the extras that the gate's checks need."),
     Operation("ci plan", "ci:plan", "Freeze the plan for the shards."),
     Operation("ci test", "ci:run_tests", "Run pytest."),
     Operation("ci judge", "ci:judge", "Run the gate, and write all that the platform shows."),
@@ -57,5 +65,6 @@ OPERATIONS = (
 # Words that only lead to other commands.
 GROUPS = {
     "brain": "The ReasoningBank: what happened, and what helped.",
+    "security": "Static analysis, vulnerable packages and a site's headers.",
     "ci": "The steps of the GitHub Action and the GitLab template.",
 }

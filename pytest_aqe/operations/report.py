@@ -15,7 +15,7 @@ from pytest_aqe.findings import Finding
 from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.operations.last_run import last_run, read_report
 from pytest_aqe.reports import formats, saved
-from pytest_aqe.store import runs
+from pytest_aqe.store import measures, runs
 from pytest_aqe.verdict import Verdict
 
 
@@ -23,7 +23,7 @@ class Results:
     """Reads each part when a format first asks for it."""
 
     def __init__(self, project: Project) -> None:
-        self.root, self._project = project.root, project
+        self.root, self.state, self._project = project.root, project.state, project
 
     @cached_property
     def report(self) -> Mapping[str, Any]:
@@ -56,6 +56,11 @@ class Results:
         with self._project.store() as db:
             found = runs.own_summaries(db)
         return [each for each in found if each["environment"] == self.report["environment"]]
+
+    @cached_property
+    def measures(self) -> dict[str, list[dict[str, Any]]]:
+        with self._project.store() as db:
+            return measures.by_check(db)
 
     @cached_property
     def formats(self) -> dict[str, hooks.Format]:

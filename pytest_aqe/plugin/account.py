@@ -1,5 +1,6 @@
 """What became of every test that the command asks for, and why. It is written as report.json."""
 
+import json
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from pytest_aqe.quarantine import PASSES_TO_RELEASE
 from pytest_aqe.reports.writing import REPORT_VERSION, tally
 from pytest_aqe.settings import TIERS
 from pytest_aqe.store.runs import Row
+from pytest_aqe.texts import with_texts
 
 _MOST_FAILURES = 20
 _NAMED = Cause("named", "it was named on the command line")
@@ -96,6 +98,9 @@ class Account:
         found["call_seconds"] = round(result.call, 4)
         if result.worker:
             found["worker"] = result.worker
+        if result.findings:  # a retry gives the same ones again
+            checks = map(json.loads, dict.fromkeys(result.findings))
+            found["findings"] = with_texts(list(checks), self._context.mask)
         if result.attempts or len(result.failures) > 1:
             found["failures"] = [
                 e._asdict() for e in (*result.attempts, *result.failures[:_MOST_FAILURES])

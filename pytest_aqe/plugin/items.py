@@ -16,6 +16,7 @@ _PHASE_MARKS = {
     "performance": 3, "perf": 3, "benchmark": 3, "load": 3,
 }  # fmt: skip
 _MARKER_TYPES = {"always": bool, "inputs": list | tuple, "env": list | tuple}
+_PAGE_FIXTURES = frozenset(("aqe_a11y", "aqe_visual"))
 MARKED_ALWAYS = (Kind.UNSEEN, "whatever made you mark it aqe(always=True)")
 
 
@@ -57,6 +58,9 @@ def declared_inputs(item: pytest.Item, nodeid: str, settings: Settings) -> tuple
         is_whole |= "inputs" in mark.kwargs
         if mark.kwargs.get("always"):
             inputs.add(MARKED_ALWAYS)
+    if not _PAGE_FIXTURES.isdisjoint(getattr(item, "fixturenames", ())):
+        # Were it skipped, its findings would be gone from the gate.
+        inputs.add((Kind.UNSEEN, "a page in a browser"))
     return inputs, is_whole
 
 

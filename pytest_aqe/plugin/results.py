@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from pytest_aqe.evidence import FAILING, UNFINISHED
+from pytest_aqe.findings import PROPERTY
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.plugin.failures import Failure
 
@@ -16,11 +17,22 @@ RETRIED: Any = "retried"
 
 
 class Result:
-    __slots__ = ("attempts", "call", "failures", "is_finished", "seconds", "verdict", "worker")
+    __slots__ = (
+        "attempts",
+        "call",
+        "failures",
+        "findings",
+        "is_finished",
+        "seconds",
+        "verdict",
+        "worker",
+    )
 
     def __init__(self) -> None:
         self.verdict, self.seconds, self.is_finished = "", 0.0, False
         self.call, self.worker = 0.0, ""
+        self.findings: list[str] = []
+        """What its fixtures found for the gate: for each use, a check and its findings as JSON."""
         self.attempts: list[Failure] = []
         """The failures after which it was tried again."""
         self.failures: list[Failure] = []
@@ -95,6 +107,8 @@ class Results:
         if report.when == "call" and not is_subtest:
             result.call = report.duration
         result.is_finished = report.when == "teardown"
+        if report.user_properties:
+            result.findings = [str(v) for name, v in report.user_properties if name == PROPERTY]
         if report.outcome in (RETRIED, "rerun"):  # the second is pytest-rerunfailures'
             result.attempts.append(self._failure(report))
         elif report.failed:

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 from _pytest.assertion.rewrite import AssertionRewritingHook
 
-from pytest_aqe import settings
+from pytest_aqe import found_secrets, settings
 from pytest_aqe.coverage.config import wants_branches
 from pytest_aqe.errors import BadInput
 from pytest_aqe.impact.packages import Installed
@@ -44,6 +44,7 @@ def start(config: pytest.Config) -> None:
         own_settings, quarantine = settings.parse(tools), Quarantine.read(root)
     except BadInput as error:
         raise pytest.UsageError(f"aqe: {error}") from error
+    found_secrets.recall(root, folder)
     installed = Installed(sys.path)
     places = Places(root, installed.local_packages)
     places.ignore(folder)

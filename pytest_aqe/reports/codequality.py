@@ -4,7 +4,7 @@ import json
 import posixpath
 from collections import Counter
 
-from pytest_aqe.findings import Finding
+from pytest_aqe.findings import NO_PLACE, Finding
 
 _SEVERITIES = {"error": "critical", "warning": "minor", "note": "info"}
 
@@ -13,7 +13,7 @@ def to_codequality(findings: list[Finding], folder: str) -> str:
     seen, entries = Counter[str](), []
     for each in findings:
         seen[each.fingerprint] += 1  # GitLab merges entries with the same fingerprint
-        path = posixpath.normpath(f"{folder}/{each.path}")
+        path = posixpath.normpath(f"{folder}/{each.path or NO_PLACE}")
         entries.append(
             {
                 "description": each.message[:1000],

@@ -48,6 +48,11 @@ def _block(lines: list[str], language: str = "text") -> list[str]:
     return [f"  {each}" for each in (fence + language, *lines, fence)]
 
 
+def _quoted(text: str, language: str = "text") -> list[str]:
+    rows = [_cut(row, 160) for row in text.splitlines()[:_MESSAGE_LINES]]
+    return _block(rows, language) if rows else []
+
+
 def linker(blob_url: str, verdict: Verdict, range_mark: str) -> Linker:
     """`blob_url` leads to the top of the repository at the commit."""
 
@@ -82,8 +87,7 @@ class _Writer:
     def _failure(self, each: FailedTest) -> list[str]:
         where = f" at {self._place(each.path, each.line)}" if each.path else ""
         rows = [f"- {code(each.id)}{where}"]
-        if message := each.message.strip():
-            rows += _block([_cut(row, 160) for row in message.splitlines()[:_MESSAGE_LINES]])
+        rows += _quoted(each.message.strip())
         if each.reproduce:
             rows += _block([_cut(each.reproduce, 1000)], "sh")
         return rows
@@ -143,7 +147,8 @@ class _Writer:
             [
                 f"- **{each.level}** {code(each.rule)}"
                 + (f" at {self._place(each.path, each.line)}" if each.path else "")
-                + f": {code(each.message)}"
+                + f": {code(each.message)}",
+                *_quoted(each.detail, "diff"),
             ]
             for each in verdict.findings
         ]

@@ -2,16 +2,18 @@
 
 import json
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from pytest_aqe import __version__, git
-from pytest_aqe.findings import Finding, Rule
+from pytest_aqe.findings import LEVELS, NO_PLACE, Finding, Rule
 from pytest_aqe.hooks import hookimpl
 from pytest_aqe.reports.files import write_whole
+from pytest_aqe.reports.terminal import count
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
-_MAX_RESULTS, _MAX_MESSAGE = 5000, 1024
+_MAX_RESULTS, _MAX_BYTES, _MAX_MESSAGE, _MAX_NAME, _MAX_TAGS = 5000, 9_500_000, 1024, 255, 10
 
 
 @hookimpl
@@ -20,31 +22,56 @@ def aqe_write_report(findings: list[Finding], root: Path, folder: Path) -> None:
 
 
 def to_sarif(findings: list[Finding], root: Path) -> dict[str, Any]:
-    kept = sorted(findings, key=lambda each: each.level != "error")[:_MAX_RESULTS]
-    rules = list(dict.fromkeys(each.rule for each in kept))
     # Paths count from the top of the repository, wherever pytest's rootdir is.
-    top = git.top_folder(root) or root
-    run: dict[str, Any] = {
-        "tool": {
-            "driver": {"name": "pytest-aqe", "version": __version__, "rules": [*map(_rule, rules)]}
-        },
-        "results": [_result(each, root, top) for each in kept],
-    }
-    if len(kept) < len(findings):
-        run["properties"] = {"resultsLeftOut": len(findings) - len(kept)}
+    top, room = git.top_folder(root) or root, _MAX_BYTES
+    ordered = sorted(findings, key=lambda each: LEVELS.index(each.level))
+    rules, results = dict[str, Any](), []
+    for each in ordered[:_MAX_RESULTS]:
+        rule = {} if each.rule.id in rules else {each.rule.id: _rule(each.rule)}
+        result = _result(each, root, top)
+        if (room := room - len(json.dumps((rule, result)))) < 0:
+            break
+        rules |= rule
+        results.append(result)
+    driver = {"name": "pytest-aqe", "version": __version__, "rules": list(rules.values())}
+    run: dict[str, Any] = {"tool": {"driver": driver}, "results": results}
+    if left := ordered[len(results) :]:
+        notice = {"level": "warning", "message": {"text": _left_out(left)}}
+        run["properties"] = {"resultsLeftOut": len(left)}
+        run["invocations"] = [{"executionSuccessful": True, "toolExecutionNotifications": [notice]}]
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _left_out(left: list[Finding]) -> str:
+    levels, rules = Counter(f.level for f in left), Counter(f.rule.id for f in left)
+    return (
+        "To stay within the limits of GitHub and GitLab, these are left out: "
+        + ", ".join(count(number, level) for level, number in levels.items())
+        + ". Most are of "
+        + ", ".join(f"{name[:_MAX_NAME]} ({number:,})" for name, number in rules.most_common(5))
+    )
 
 
 # sarif-om is imported only here, since a green run has no findings and it takes 35 ms.
 def _rule(rule: Rule) -> Any:
     import sarif_om as om
 
+    def text(words: str) -> Any:
+        return om.MultiformatMessageString(text=(words or rule.id)[:_MAX_MESSAGE])
+
+    properties: dict[str, Any] = (
+        {"tags": [*dict.fromkeys(rule.tags)][:_MAX_TAGS]} if rule.tags else {}
+    )
+    if rule.severity:
+        properties["security-severity"] = f"{rule.severity:.1f}"
     return _plain(
         om.ReportingDescriptor(
-            id=rule.id,
-            short_description=om.MultiformatMessageString(text=rule.title),
-            full_description=om.MultiformatMessageString(text=f"{rule.title}."),
-            help=om.MultiformatMessageString(text=rule.help),
+            id=rule.id[:_MAX_NAME],
+            short_description=text(rule.title),
+            full_description=text(f"{rule.title}."),
+            help=text(rule.help),
+            help_uri=rule.url or None,
+            properties=properties or None,
         )
     )
 
@@ -55,7 +82,9 @@ def _result(finding: Finding, root: Path, top: Path) -> Any:
     import sarif_om as om
 
     def place(name: str, line: int) -> Any:
-        path = os.path.relpath((root / name).resolve(), top.resolve()).replace(os.sep, "/")
+        path = os.path.relpath((root / (name or NO_PLACE)).resolve(), top.resolve()).replace(
+            os.sep, "/"
+        )
         return om.PhysicalLocation(
             artifact_location=om.ArtifactLocation(uri=quote(path, errors="surrogateescape")),
             region=om.Region(start_line=max(line, 1), start_column=1, end_line=max(line, 1)),
@@ -71,9 +100,9 @@ def _result(finding: Finding, root: Path, top: Path) -> Any:
     ]
     return _plain(
         om.Result(
-            rule_id=finding.rule.id,
+            rule_id=finding.rule.id[:_MAX_NAME],
             level=finding.level,
-            message=message(finding.message or finding.rule.title),
+            message=message(f"{finding.message or finding.rule.title}\n{finding.detail}".rstrip()),
             locations=[om.Location(physical_location=place(finding.path, finding.line))],
             related_locations=related or None,
             partial_fingerprints={"pytestAqe/v1": finding.fingerprint},

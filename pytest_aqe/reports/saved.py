@@ -1,38 +1,16 @@
 """gate.json and findings.json, which the gate leaves for the reports and the comment."""
 
 import json
-from collections.abc import Callable
-from dataclasses import asdict, fields, is_dataclass, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
 
 from pytest_aqe.errors import AqeError, BadInput
-from pytest_aqe.findings import Finding, Rule
+from pytest_aqe.findings import Finding
 from pytest_aqe.reports.files import write_whole
 from pytest_aqe.verdict import Verdict
 
 VERDICT, FINDINGS = "gate.json", "findings.json"
 _MAX_BYTES = 5_000_000
-T = TypeVar("T")
-
-
-def with_texts(value: T, change: Callable[[str], str]) -> T:
-    """A copy of a verdict, or of a part of one, with each text changed."""
-    found: Any = value
-    if isinstance(value, str):
-        found = change(value)
-    elif isinstance(value, list):
-        found = [with_texts(each, change) for each in value]
-    elif isinstance(value, dict):
-        found = {key: with_texts(each, change) for key, each in value.items()}
-    elif is_dataclass(value) and not isinstance(value, type):
-        texts = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in _NAMES}
-        found = replace(value, **with_texts(texts, change))
-    return found  # type: ignore[no-any-return]
-
-
-# Our own words and the repository's paths, which a password such as "postgres" must not spoil.
-_NAMES = frozenset(("decision", "status", "level", "path", "folder", "commit", "base", "reproduce"))
 
 
 def save(folder: Path, verdict: Verdict, findings: list[Finding]) -> None:
@@ -57,4 +35,4 @@ def load_verdict(file: Path) -> Verdict:
 
 def load_findings(folder: Path) -> list[Finding]:
     rows = json.loads((folder / FINDINGS).read_bytes())
-    return [Finding(Rule(*rule), *rest) for rule, *rest in rows]
+    return [Finding.from_json(each) for each in rows]

@@ -4,6 +4,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +44,29 @@ def write_reports(
     clear(folder)
     plugins = hooks.manager([failures, sarif, sys.modules[__name__]], third_party)
     findings = [
-        each._replace(message=mask.message(each.message))
+        each.masked(mask.message)
         for found in plugins.hook.aqe_findings(report=report)
         for each in found
     ]
     plugins.hook.aqe_write_report(report=report, findings=findings, root=root, folder=folder)
+
+
+def hide_found_secrets(folder: Path) -> None:
+    """The last run may have quoted a secret that an audit has only now found."""
+    mask, path = Masker().message, folder / "report.json"
+    hidden = []
+
+    def hide(table: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(said := table.get("message"), str) and mask(said) != said:
+            hidden.append(table)
+            table["message"] = mask(said)
+        return table
+
+    with suppress(OSError, ValueError):
+        report = json.loads(path.read_bytes(), object_hook=hide)
+        if hidden:
+            aqe_write_report(report, folder)
+            (folder / "results.sarif").unlink(missing_ok=True)
 
 
 @hooks.hookimpl

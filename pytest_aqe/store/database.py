@@ -54,6 +54,14 @@ def connect(folder: Path) -> sqlite3.Connection:
         raise Unusable(f"the store cannot be used ({_reason(error)})") from error
 
 
+def connect_or_forget(folder: Path) -> sqlite3.Connection:
+    """For work that the store only makes quicker, and that goes on without it."""
+    try:
+        return connect(folder)
+    except (AqeError, sqlite3.Error):
+        return connect_in_memory()
+
+
 def connect_in_memory() -> sqlite3.Connection:
     return _prepare(sqlite3.connect(":memory:", isolation_level=None))
 

@@ -192,8 +192,10 @@ def merge(
         )
         for pattern in patterns.select(other):
             patterns.save(db, pattern.merged(patterns.get(db, pattern.id) or pattern))
-        # This holds anywhere, and is needed to tell what the removal of a distribution reaches.
-        rows = other.execute("SELECT * FROM cache WHERE kind = 'distribution'")
+        rows = other.execute("SELECT * FROM measures")
+        db.executemany("INSERT OR IGNORE INTO measures VALUES (?, ?, ?, ?)", rows)
+        # These hold anywhere. The first tells what the removal of a distribution reaches.
+        rows = other.execute("SELECT * FROM cache WHERE kind IN ('distribution', 'scan')")
         db.executemany("INSERT OR IGNORE INTO cache VALUES (?, ?, ?)", rows)
     if others and not db.execute("SELECT 1 FROM cache WHERE kind = 'catalogue'").fetchone():
         rows = others[0].execute("SELECT * FROM cache WHERE kind IN ('catalogue', 'shape')")

@@ -123,6 +123,25 @@ MIGRATIONS: list[list[str]] = [
         # Whatever is here can be worked out again.
         "CREATE TABLE cache (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key))",
     ],
+    [
+        # The metrics of each run of a check.
+        """CREATE TABLE measures (
+            name TEXT NOT NULL,
+            created REAL NOT NULL,
+            sha TEXT NOT NULL,
+            metrics TEXT NOT NULL,
+            PRIMARY KEY (name, created)
+        )""",
+    ],
 ]
 VERSION = len(MIGRATIONS)
-HISTORY_TABLES = ("environments", "runs", "tests", "baselines", "tunings", "patterns", "provenance")
+HISTORY_TABLES = (
+    "environments",
+    "runs",
+    "tests",
+    "baselines",
+    "tunings",
+    "patterns",
+    "provenance",
+    "measures",
+)

@@ -63,7 +63,7 @@ def test_refusals_and_bad_verdicts_are_named(post, forge):
 
 def test_the_token_follows_no_link_to_another_host(forge):
     from pytest_aqe.errors import AqeError
-    from pytest_aqe.forges.api import Api
+    from pytest_aqe.web.api import Api
 
     forge.refusals = [
         (200, {"Link": f'<{forge.url.replace("127.0.0.1", "localhost")}/>; rel="next"'})

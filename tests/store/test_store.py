@@ -1,5 +1,7 @@
+import gzip
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 from pytest_aqe.store import database, runs, schema
 from pytest_aqe.store.prune import KEPT_SNAPSHOTS
@@ -42,3 +44,21 @@ def test_store_names_no_absolute_path_of_the_project(shop):
             database.expand(each) for (each,) in db.execute("SELECT content FROM snapshots")
         ]
         assert str(shop.root) not in "".join(db.iterdump()) + repr(snapshots)
+
+
+def test_what_a_release_stored_opens_whole(project):
+    released, folder = Path(__file__).with_name("released"), project.root / ".aqe"
+    folder.mkdir()
+    (folder / "state.db").write_bytes(gzip.decompress((released / "state-1.db.gz").read_bytes()))
+
+    def rows(db, tables):
+        return {name: db.execute(f"SELECT * FROM {name}").fetchall() for (name,) in tables}
+
+    with closing(sqlite3.connect(folder / "state.db")) as db:
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        before = rows(db, tables)
+    with closing(database.connect(folder)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (schema.VERSION,)
+        assert rows(db, tables) == before
+    assert project.json("history")["runs"] == 3
+    project.json("brain", "import", str(released / "brain-1.zip"))

@@ -1,10 +1,10 @@
 """A loopback server that follows the documented behaviour of GitHub's and GitLab's APIs."""
 
-import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+from tests.support.server import serving
 
 WRITE, READ, JOB = "write-token-123", "read-token-456", "job-token-789"
 BOT, BOT_ID = "github-actions[bot]", 77
@@ -15,14 +15,17 @@ class Forge:
         self.comments, self.pulls, self.artifacts, self.requests = [], [], {}, []
         self.refusals = []
         """Each is given once, in place of an answer: a status and its headers."""
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.forge = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,)).start()
+        self._serving = ExitStack()
+        self.url = self._serving.enter_context(serving(self._handle))
 
     def close(self):
-        self._server.shutdown()
-        self._server.server_close()
+        self._serving.close()
+
+    def _handle(self, request, body):
+        url = urlsplit(request.path)
+        asked = unquote(url.path), dict(parse_qsl(url.query)), request.headers, body
+        status, answer, headers = self.answer(request.command, *asked)
+        return status, answer, headers.items()
 
     def add(self, request, body, login=BOT):
         author = {"login": login, "id": BOT_ID if login == BOT else 1}
@@ -92,25 +95,3 @@ class Forge:
             items, more = self._page(newest_first, query, 20)
             return 200, items, {"x-next-page": more}
         return None
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        url, sent = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        asked = (
-            unquote(url.path),
-            dict(parse_qsl(url.query)),
-            self.headers,
-            sent and json.loads(sent),
-        )
-        status, answer, headers = self.server.forge.answer(self.command, *asked)
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
-
-    do_POST = do_PATCH = do_PUT = do_GET
-
-    def log_message(self, *args):
-        pass

@@ -15,7 +15,7 @@ from pytest_aqe.hooks import Results
 from pytest_aqe.reports import wording
 from pytest_aqe.reports.terminal import line_ranges
 
-_CHARTED_RUNS = 100
+_CHARTED_RUNS, _PICTURE_BYTES = 100, 20_000_000
 
 
 def _coverage(results: Results) -> dict[str, Any]:
@@ -37,6 +37,22 @@ def _coverage(results: Results) -> dict[str, Any]:
             if each.statements != "0"
         ],
     }
+
+
+def _pictures(results: Results) -> list[dict[str, Any]]:
+    """Only from the state folder, since a finding can name any path."""
+    found, room = [], _PICTURE_BYTES
+    for finding in results.findings:
+        shown = []
+        for caption, name in finding.pictures:
+            file = (results.root / name).resolve()
+            if file.suffix == ".png" and file.is_relative_to(results.state.resolve()):
+                if file.is_file() and (room := room - file.stat().st_size) >= 0:
+                    shown.append((caption, b64encode(file.read_bytes()).decode()))
+        if finding.pictures:
+            left = len(finding.pictures) - len(shown)
+            found.append({"message": finding.message, "pictures": shown, "left_out": left})
+    return found
 
 
 def _data(results: Results) -> dict[str, Any]:
@@ -65,6 +81,8 @@ def _data(results: Results) -> dict[str, Any]:
         "tests": tests,
         "reasons": list(reasons),
         "coverage": _coverage(results),
+        "pictures": _pictures(results),
+        "measures": {name: each[-_CHARTED_RUNS:] for name, each in results.measures.items()},
         "runs": results.runs[-_CHARTED_RUNS:],
     }
 

@@ -101,13 +101,22 @@ function showChange() {
   }
   if (findings.length) {
     const rows = table("New findings", ["Level", "Rule", "Place", "Message"],
-      (each) => [tag(each.level), `${each.check}: ${each.rule}`, code(place(each.path, each.line)), each.message]);
+      (each) => [tag(each.level), `${each.check}: ${each.rule}`, code(place(each.path, each.line)),
+        [each.message, each.detail && h("pre", {}, each.detail)]]);
     section("findings", "New findings", rows.show(findings), leftOut(counts.findings, findings));
   }
   const rules = table("Rules", ["Rule", "Result", "#Value", "#Threshold", "#Margin", "Detail"],
     ([title, value, threshold, margin, standing, text, details]) => [title, tag(standing), value, threshold, margin,
       [text, details.length > 0 && h("ul", {}, details.slice(0, 20).map((each) => h("li", {}, code(each))))]]);
   section("rules", "Rules", rules.show(data.rules));
+}
+
+function showPictures() {
+  if (!data.pictures.length) return;
+  section("pictures", "Pictures", data.pictures.flatMap((each) => [h("h3", {}, each.message),
+    h("div", { class: "pictures" }, each.pictures.map(([caption, bytes]) => h("figure", {},
+      h("figcaption", {}, caption), h("img", { src: `data:image/png;base64,${bytes}`, alt: `${caption}: ${each.message}` })))),
+    each.left_out > 0 && h("p", { class: "soft" }, `Pictures left out: ${each.left_out}`)]));
 }
 
 function showTests() {
@@ -160,8 +169,8 @@ function showCoverage() {
     rows.show([...coverage.files].sort((a, b) => missed(b) - missed(a))));
 }
 
-function chart(title, value, format, fromZero) {
-  const runs = data.runs.filter((each) => Number.isFinite(value(each)));
+function chart(title, value, format, fromZero, all = data.runs) {
+  const runs = all.filter((each) => Number.isFinite(value(each)));
   if (runs.length < 2) return null;
   const values = runs.map(value);
   const low = fromZero ? 0 : Math.max(Math.floor(Math.min(...values)) - 1, 0);
@@ -176,7 +185,7 @@ function chart(title, value, format, fromZero) {
     svg("text", { x: 472, y: 128, "text-anchor": "end" }, runs.at(-1).started.slice(0, 10)),
     svg("polyline", { points: values.map((each, n) => `${x(n)},${y(each)}`).join(" ") }),
     values.map((each, n) => svg("circle", { cx: x(n), cy: y(each), r: 3 },
-      svg("title", {}, `Run ${runs[n].id}, ${runs[n].started}: ${format(each)}`)))));
+      svg("title", {}, `${runs[n].started}: ${format(each)}`)))));
 }
 
 function showTrends() {
@@ -185,8 +194,10 @@ function showTrends() {
     chart("Time saved", (run) => run.seconds_saved, time, true),
     chart("Failures", (run) => run.failed, whole, true),
     chart("Line coverage", (run) => (100 * run.covered_lines) / run.lines, (each) => `${each.toFixed(1)}%`, false),
+    ...Object.entries(data.measures).flatMap(([check, runs]) => Object.keys(runs.at(-1).metrics).slice(0, 8).map((name) =>
+      chart(`${check}: ${name}`, (run) => run.metrics[name], (each) => `${Number(each.toPrecision(3))}`, true, runs))),
   ].filter(Boolean);
   section("trends", "Trends", charts.length ? h("div", { class: "charts" }, charts) : h("p", {}, "Charts need two runs."));
 }
 
-for (const show of [showVerdict, showFailures, showChange, showTests, showCoverage, showTrends]) show();
+for (const show of [showVerdict, showFailures, showChange, showPictures, showTests, showCoverage, showTrends]) show();

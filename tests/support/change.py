@@ -1,6 +1,4 @@
-import shutil
-
-import pytest
+"""A branch off a recorded main, and the gate's verdict on it."""
 
 from tests.support.project import SHOP, Project
 
@@ -39,20 +37,3 @@ class Change(Project):
         if gate_args:
             self.gate(*gate_args, base=None)
         self.git("checkout", "-qB", "topic")
-
-
-@pytest.fixture(scope="session")
-def recorded(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("recorded") / "project")
-    project.write(FILES)
-    project.commit()
-    assert project.aqe().code == 0
-    project.git("checkout", "-qb", "topic")
-    return project.root
-
-
-@pytest.fixture
-def change(recorded, tmp_path):
-    """A branch off a main whose run is recorded."""
-    shutil.copytree(recorded, tmp_path / "project")
-    return Change(tmp_path / "project")

@@ -1,0 +1,1 @@
+"""The built-in checks. Each turns what a library or a program finds into findings."""

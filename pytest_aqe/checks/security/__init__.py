@@ -1,0 +1,1 @@
+"""Static analysis, vulnerable packages, and the headers of a running site."""

@@ -1,0 +1,85 @@
+"""The packages that an environment or a lock file pins."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from pytest_aqe.errors import BadInput
+
+MAX_BYTES = 50_000_000
+_NOT_FROM_AN_INDEX = frozenset(("editable", "virtual", "directory", "path", "git", "vcs", "file"))
+
+
+class Pin(NamedTuple):
+    name: str
+    version: str
+    """Empty where none is pinned."""
+    path: str = ""
+    line: int = 0
+
+
+def installed() -> list[Pin]:
+    """Code that came from a folder or a URL is not the release of that name."""
+    found = {
+        Pin(canonicalize_name(each.name), each.version)
+        for each in distributions()
+        if each.read_text("METADATA") and not each.read_text("direct_url.json")
+    }
+    return sorted(found)
+
+
+def locked(root: Path, name: str, within: tuple[str, ...] = ()) -> list[Pin]:
+    try:
+        if (root / name).stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES // 1_000_000} MB")
+        content = (root / name).read_bytes()
+        text = content.decode(json.detect_encoding(content), "replace")
+        if name.lower().endswith((".txt", ".in")):
+            return list(_requirements(root, name, text, within))
+        pairs = _pipfile(text) if text.lstrip().startswith("{") else _toml(text)
+        rows = enumerate(text.splitlines(), 1)
+        named = ((re.match(r'\s*(?:name = )?"([\w.-]+)"(?:: \{|\s*$)', row), n) for n, row in rows)
+        lines = {found[1]: number for found, number in reversed(list(named)) if found}
+        return [Pin(canonicalize_name(n), v, name, lines.get(n, 1)) for n, v in pairs]
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise BadInput(f"{name} is not a lock file that can be read: {error}") from error
+
+
+def _toml(text: str) -> Iterator[tuple[str, str]]:
+    """That of uv, Poetry or PDM, or pylock.toml."""
+    table = tomllib.loads(text)
+    if not table.keys() & {"package", "packages"}:
+        raise ValueError("it lists no packages")
+    for each in table.get("package") or table.get("packages") or ():
+        source = each.get("source", {})
+        if _NOT_FROM_AN_INDEX.isdisjoint((*each, *source, source.get("type"))):
+            yield each["name"], each.get("version", "")
+
+
+def _pipfile(text: str) -> Iterator[tuple[str, str]]:
+    groups = json.loads(text)
+    del groups["_meta"]
+    for name, each in (pair for group in groups.values() for pair in group.items()):
+        if _NOT_FROM_AN_INDEX.isdisjoint(each):
+            yield name, each.get("version", "").lstrip("=")
+
+
+def _requirements(root: Path, name: str, text: str, within: tuple[str, ...]) -> Iterator[Pin]:
+    for number, row in enumerate(text.splitlines(), 1):
+        line = re.split(r"(?:^|\s)#|\s--hash", row)[0].strip().rstrip("\\")
+        if included := re.fullmatch(r"(?:-r|--requirement)[ =]*(\S+)", line):
+            other = (root / name).parent.joinpath(included[1]).resolve()
+            if (own := other.relative_to(root.resolve()).as_posix()) not in (name, *within):
+                yield from locked(root, own, (name, *within))
+        elif line[:1].isalnum() and "://" not in line:
+            wanted = Requirement(line)
+            exact = [e.version for e in wanted.specifier if e.operator in ("==", "===")]
+            version = exact[0] if exact and "*" not in exact[0] else ""
+            yield Pin(canonicalize_name(wanted.name), version, name, number)
