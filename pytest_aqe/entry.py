@@ -61,6 +61,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     # Files through which our own processes ask pytest for a plan, or to run some tests again.
     for name in ("--aqe-show-plan", "--aqe-freeze", "--aqe-orders", "--aqe-probe"):
         add(name, help=SUPPRESS)
+    add("--aqe-off", action="store_true", help=SUPPRESS)
 
 
 def _time(text: str) -> float:
@@ -110,7 +111,7 @@ class _Unrewritten:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
     options = early_config.known_args_namespace
     is_asked = options.aqe_retries == 0 or any(getattr(options, name) for name in _SWITCH_IT_ON)
-    if is_asked and not (options.help or options.version or options.aqe_probe):
+    if is_asked and not (options.help or options.version or options.aqe_probe or options.aqe_off):
         sys.meta_path.insert(0, finder := _Unrewritten())
         early_config.add_cleanup(finder.remove)
         from pytest_aqe.plugin.start import start

@@ -16,6 +16,10 @@ class BadInput(AqeError):
     exit_code = 2
 
 
+def described(error: Exception) -> str:
+    return str(error) if isinstance(error, AqeError) else f"{type(error).__name__}: {error}"
+
+
 @contextmanager
 def needs_extra(name: str) -> Iterator[None]:
     """Around the imports of what only an extra installs."""

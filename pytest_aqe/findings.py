@@ -105,6 +105,8 @@ class Checked(NamedTuple):
     notes: Sequence[str] = ()
     on_base: Sequence[Finding] | None = None
     """What the base has, if the check has looked itself. Else the recorded baseline counts."""
+    settles: Callable[[str, str], bool] | None = None
+    """If it looked only at a part: whether an earlier finding's subject and path lie in that."""
 
     def joined(self, other: "Checked") -> "Checked":
         return Checked(

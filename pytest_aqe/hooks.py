@@ -57,7 +57,33 @@ class Format(NamedTuple):
     """For what cannot go to standard output."""
 
 
+class Event(NamedTuple):
+    id: int
+    time: float
+    name: str
+    data: Mapping[str, Any]
+
+
+class Worker(NamedTuple):
+    name: str
+    minutes: float
+    run: str
+    """A command of aqe, or "module:function" for an operation of your own."""
+    arguments: Mapping[str, Any] = {}
+    inputs: tuple[str, ...] = ("run",)
+    """It does nothing until one of these has changed: the last "run", or the "code"."""
+
+
 class Specs:
+    @hookspec
+    def aqe_event(self, event: Event) -> None:
+        """Is told of each event, once it is in the log."""
+
+    @hookspec
+    def aqe_workers(self) -> Iterable[Worker]:
+        """Return workers for the daemon."""
+        raise NotImplementedError
+
     @hookspec
     def aqe_formats(self) -> Iterable[Format]:
         """Return formats for `aqe report`."""

@@ -13,6 +13,11 @@ CHILD_VARIABLE = "PYTEST_AQE_CHILD"
 _TRACING_VARIABLES = (CHILD_VARIABLE, "COVERAGE_PROCESS_START", "COVERAGE_PROCESS_CONFIG")
 
 
+def pytest_command(args: Sequence[str], add_cwd_to_path: bool = True) -> list[str]:
+    own = [each for each in subprocess._args_from_interpreter_flags() if each != "-P"]  # type: ignore[attr-defined]
+    return [sys.executable, *own, *["-P"] * (not add_cwd_to_path), "-m", "pytest", *args]
+
+
 def run_pytest(
     args: Sequence[str],
     cwd: Path,
@@ -21,9 +26,8 @@ def run_pytest(
     timeout: float | None = None,
 ) -> subprocess.CompletedProcess[str]:
     """Run pytest to its end, with both output streams in `stdout`."""
-    flags = [] if add_cwd_to_path else ["-P"]
     return subprocess.run(
-        [sys.executable, *subprocess._args_from_interpreter_flags(), *flags, "-m", "pytest", *args],  # type: ignore[attr-defined]
+        pytest_command(args, add_cwd_to_path),
         cwd=cwd,
         env={name: value for name, value in environment.items() if name != CHILD_VARIABLE},
         stdin=subprocess.DEVNULL,
@@ -34,6 +38,10 @@ def run_pytest(
         check=False,
         timeout=timeout,
     )
+
+
+def untraced(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: v for name, v in environment.items() if name not in _TRACING_VARIABLES}
 
 
 def with_options(args: Sequence[str], *options: str) -> list[str]:
@@ -51,7 +59,7 @@ class Helper:
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-W", "ignore", "-m", module],
             cwd=cwd,
-            env={k: v for k, v in environment.items() if k not in _TRACING_VARIABLES},
+            env=untraced(environment),
             stdin=subprocess.PIPE,
             stdout=self._output,
             stderr=subprocess.DEVNULL,

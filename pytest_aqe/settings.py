@@ -32,6 +32,9 @@ class Settings(NamedTuple):
     checks: Mapping[str, Mapping[str, Any]] = {}
     """Each check reads its own table."""
     suppress: Sequence[Mapping[str, Any]] = ()
+    allow_hosts: Sequence[str] = ()
+    daemon: Mapping[str, Any] = {}
+    generate: Mapping[str, Any] = {}
 
     def environment_name(self, variables: Mapping[str, str]) -> str:
         """Evidence and history are kept apart for each of these."""
@@ -92,7 +95,8 @@ _EXPECTED: Expected = {
     "retry_budget": COUNT,
     "repeat_new": ("a whole number", lambda value: type(value) is int and value >= 0),
     "effort": (f"auto or one of {', '.join(TIERS)}", lambda value: value in ("auto", *TIERS)),
-    "gate": ("a table", lambda value: isinstance(value, dict)),
+    "allow_hosts": TEXTS,
+    **dict.fromkeys(("gate", "daemon", "generate"), ("a table", lambda v: isinstance(v, dict))),
     "checks": (
         "a table of tables (to switch a check on, name it in [tool.aqe.gate])",
         lambda value: isinstance(value, dict) and _are_tables(value.values()),

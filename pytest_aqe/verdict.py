@@ -29,6 +29,7 @@ class GateRule(NamedTuple):
     is_minimum: bool = False
     blocks: bool = False
     """Whether it does so with no setting. Setting its threshold makes any rule block."""
+    may_block: bool = True
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,11 @@ import click
 from click.shell_completion import get_completion_class
 
 from pytest_aqe import __version__
-from pytest_aqe.errors import AqeError
+from pytest_aqe.errors import AqeError, described
 from pytest_aqe.masking import Masker
-from pytest_aqe.operations.registry import GROUPS, OPERATIONS, Operation
+from pytest_aqe.operations.registry import BY_COMMAND, GROUPS, Operation
 from pytest_aqe.reports.terminal import printable
 
-_BY_COMMAND = {each.command: each for each in OPERATIONS}
 _SHORT = {"output": ["-o"], "yes": ["-y"]}
 
 
@@ -74,7 +73,7 @@ def _command(operation: Operation) -> click.Command:
             fail(error, as_json)
         else:
             shown = json.dumps(result.data(), default=str) if as_json else Masker()(result.text())
-            click.echo(shown.encode(errors="backslashreplace"), nl=not shown.endswith("\n"))
+            click.echo(shown.encode(errors="backslashreplace"), nl=shown[-1:] not in "\n")
             context.exit(result.shell_code())
 
     settings: dict[str, Any] = {
@@ -84,7 +83,7 @@ def _command(operation: Operation) -> click.Command:
         "help": "\n\n".join(filter(None, (inspect.getdoc(function), *(text for _, text in own)))),
         "short_help": operation.summary,
     }
-    if any(name.startswith(operation.command + " ") for name in _BY_COMMAND):
+    if any(name.startswith(operation.command + " ") for name in BY_COMMAND):
         return _Operations(operation.command + " ", invoke_without_command=True, **settings)
     return click.Command(**settings)
 
@@ -95,9 +94,7 @@ def _progress(text: str) -> None:
 
 def fail(error: Exception, as_json: bool) -> None:
     """Whatever went wrong, the exit code must not be taken for a verdict."""
-    is_foreseen = isinstance(error, AqeError)
-    message = str(error) if is_foreseen else f"{type(error).__name__}: {error}"
-    message = Masker(os.environ).message(message)
+    message = Masker(os.environ).message(described(error))
     # A user's text in it must not start a line, where a CI runner could take it for a command.
     shown = "\n".join(f"aqe: {printable(line)}" for line in message.splitlines())
     click.echo(json.dumps({"error": message}) if as_json else shown, err=not as_json)
@@ -114,9 +111,7 @@ class _Operations(click.Group):
     def _summaries(self) -> dict[str, str]:
         below = {
             n.removeprefix(self._prefix): summary
-            for n, summary in (
-                {n: each.summary for n, each in _BY_COMMAND.items()} | GROUPS
-            ).items()
+            for n, summary in ({n: each.summary for n, each in BY_COMMAND.items()} | GROUPS).items()
             if n.startswith(self._prefix)
         }
         own = {name: each.get_short_help_str(80) for name, each in self.commands.items()}
@@ -128,7 +123,7 @@ class _Operations(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if summary := GROUPS.get(self._prefix + cmd_name):
             return _Operations(f"{self._prefix}{cmd_name} ", name=cmd_name, help=summary)
-        operation = _BY_COMMAND.get(self._prefix + cmd_name)
+        operation = BY_COMMAND.get(self._prefix + cmd_name)
         return _command(operation) if operation else super().get_command(ctx, cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

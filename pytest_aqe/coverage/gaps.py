@@ -21,6 +21,8 @@ class Signals(NamedTuple):
     fixes: Mapping[str, int]
     failures: Mapping[str, int]
     """Runs in which a test's traceback ended there."""
+    chances: Mapping[str, float]
+    """Of a defect, where the history has been read."""
 
 
 class Region(NamedTuple):
@@ -75,7 +77,9 @@ def _rated(region: Region, signals: Signals, users: int) -> Region:
     risk = sqrt(region.statements) * (4 if is_recent else 1)
     for amount, weight in ((decisions, 0.4), (users, 0.4), (fixes + failures, 0.5)):
         risk *= 1 + weight * log2(1 + amount)
+    risk *= 1 + (chance := signals.chances.get(path, 0))
     signs = (
+        (chance >= 0.3, f"its file has a {chance:.0%} chance of a defect"),
         (is_recent, f"changed in the last {RECENT_DAYS} days"),
         (decisions >= _COMPLEX, f"its function makes {decisions} decisions"),
         (users >= _WIDELY_USED, f"its function is used in about {users} files"),

@@ -120,6 +120,13 @@ def is_test_file(name: str, test_files: Collection[str]) -> bool:
     return name in test_files and "test" in file
 
 
+def is_test_name(name: str) -> bool:
+    """Where pytest has not been asked."""
+    file = name.rpartition("/")[2]
+    is_named = file.startswith(("test_", "tests.")) or file.endswith("_test.py")
+    return is_named or is_test_file(name, ())
+
+
 def counted_slices(version: Version, counted: Container[int], with_children: bool) -> list[int]:
     """coverage.py measures child processes only if its settings say so."""
     slices = version.slices.items()

@@ -11,6 +11,7 @@ from pytest_aqe.coverage.patch import PatchFile
 from pytest_aqe.coverage.suite import Files
 from pytest_aqe.evidence import path_of
 from pytest_aqe.findings import Finding, not_among, on_base
+from pytest_aqe.risk.assessing import Risk
 from pytest_aqe.verdict import FailedTest
 
 
@@ -56,6 +57,8 @@ class Facts:
     """The metrics of each check."""
     retuned: list[str] = field(default_factory=list)
     """The checks whose settings differ from the base's."""
+    risk: tuple[Risk, str] | None = None
+    """That of the change, and by which model."""
     trend: list[dict[str, Any]] = field(default_factory=list)
     """The summaries of runs on earlier commits, the oldest first."""
 

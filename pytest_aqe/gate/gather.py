@@ -1,6 +1,7 @@
 """Collects the facts: pytest's results, other tools', the checks' findings and the base's."""
 
 import shlex
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from glob import glob
@@ -17,11 +18,14 @@ from pytest_aqe.gate.base import Base
 from pytest_aqe.gate.facts import Baseline, Facts, Past
 from pytest_aqe.gate.imported.results import Imported, NoTests
 from pytest_aqe.gate.rules import coverage_now
+from pytest_aqe.git import edits
 from pytest_aqe.git.changes import changed_files, changed_lines
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.impact.world import World
 from pytest_aqe.quarantine import Quarantine
 from pytest_aqe.reports.terminal import count, some
+from pytest_aqe.risk.assessing import assess
+from pytest_aqe.risk.knowledge import Knowledge
 from pytest_aqe.store import baselines
 from pytest_aqe.store.ledger import Ledger
 from pytest_aqe.verdict import FailedTest
@@ -176,6 +180,11 @@ class Gathering:
             facts.patch = patch_coverage(facts.coverage, patches)
             if pragmas := exclusions.new_pragmas(self._root, patches):
                 facts.notes.append(f"The change exempts code from coverage at {some(pragmas)}.")
+        known = Knowledge.load(self._ledger.cache)
+        change = edits.working(base.repository, base.merge_base, time.time())
+        if change.edits:
+            patch = {each.path: (each.lines, each.covered_lines) for each in facts.patch}
+            facts.risk = assess(known, change, patch), known.about
         commits = base.repository.ancestors(base.merge_base, _ANCESTORS)
         commit, stored = baselines.nearest(self._ledger.db, self._ledger.environment, commits)
         if not commit:  # as when the change is to another version of Python

@@ -35,7 +35,8 @@ def parse(table: Mapping[str, Any], rules: Iterable[GateRule], where: str) -> Po
     chosen += [
         rule._replace(
             threshold=table.get(name, rule.threshold),
-            blocks=(rule.blocks or name in table) and name not in table.get("warn_only", ()),
+            blocks=(rule.blocks or (name in table and rule.may_block))
+            and name not in table.get("warn_only", ()),
         )
         for name, rule in by_name.items()
         if table.get(name) is not False

@@ -10,6 +10,7 @@ from pytest_aqe.evidence import path_of
 from pytest_aqe.gate.facts import Facts
 from pytest_aqe.hooks import hookimpl
 from pytest_aqe.reports.terminal import count, duration, percent, some
+from pytest_aqe.risk.knowledge import HIGH
 from pytest_aqe.verdict import GateRule, Reading
 
 _NO_BASE = Reading(None, "there is no base to compare with", applies=False)
@@ -184,6 +185,15 @@ def _checks_loosened(facts: Facts) -> Reading:
     return Reading(len(found) + len(facts.retuned), said, found)
 
 
+def _change_risk(facts: Facts) -> Reading:
+    if not facts.risk:
+        return Reading(None, "it takes a base, and a change to Python code", applies=False)
+    risk, model = facts.risk
+    return Reading(
+        100 * risk.chance, f"a {risk.chance:.0%} chance of a defect, by {model}", risk.reasons
+    )
+
+
 # No setting can loosen these.
 FIXED = (
     GateRule("failures", "Failing tests", _failures, blocks=True),
@@ -204,6 +214,9 @@ def aqe_gate_rules() -> list[GateRule]:
         GateRule("tests_removed", "Tests removed", _against_base(_tests_removed)),
         GateRule("tests_skipped", "Tests newly skipped", _against_base(_tests_skipped)),
         GateRule("slower_tests", "Slower tests", _against_base(_slower_tests)),
+        GateRule(
+            "change_risk", "Risk of the change", _change_risk, 100 * HIGH, "%", may_block=False
+        ),
         GateRule("coverage_trend", "Coverage lost over time", _coverage_trend, 2, " points"),
         GateRule("duration_trend", "Suite slower over time", _duration_trend, 50, "%"),
     ]

@@ -15,7 +15,7 @@ from pytest_aqe.git.repository import Repository
 _HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _NEW_NAME = re.compile(rb"^\+\+\+ (.*?)\t?$", re.MULTILINE)
 # Spelled out, since the user's git settings can change each of them.
-_PLAIN_PATCH = (
+PLAIN_PATCH = (
     "--unified=0", "--inter-hunk-context=0", "--find-renames", "--text", "--ignore-cr-at-eol",
     "--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--src-prefix=a/",
     "--dst-prefix=b/", "--diff-algorithm=myers",
@@ -46,23 +46,26 @@ def changed_files(repository: Repository, commit: str) -> dict[str, str | None]:
 
 def changed_lines(repository: Repository, commit: str, names: Collection[str]) -> dict[str, Patch]:
     """For those of the files that have changed. A renamed one counts only where it differs."""
-    kinds = {"*" + Path(name).suffix for name in names}
-    if not kinds:
-        return {}
-    with tempfile.TemporaryDirectory(prefix="aqe-") as scratch:
-        untracked = [name for name in repository.untracked() if name in names]
-        environment = _index_with(repository, untracked, scratch) if untracked else {}
-        text = repository.run("diff", *_PLAIN_PATCH, commit, "--", *kinds, environment=environment)
+    text = patch_text(repository, commit, {Path(name).suffix for name in names}) if names else b""
     found = {}
     for section in text.split(b"\ndiff --git "):
         if header := _NEW_NAME.search(section.partition(b"\n@@ ")[0]):
-            name = repository.name(_unquoted(header[1])[2:])
+            name = repository.name(unquoted(header[1])[2:])
             if name in names and header[1] != b"/dev/null":
                 found[name] = _patch(section)
     return found
 
 
-def _unquoted(name: bytes) -> bytes:
+def patch_text(repository: Repository, commit: str, suffixes: Collection[str]) -> bytes:
+    """Of the files of those kinds, the untracked ones too."""
+    with tempfile.TemporaryDirectory(prefix="aqe-") as scratch:
+        untracked = [name for name in repository.untracked() if Path(name).suffix in suffixes]
+        environment = _index_with(repository, untracked, scratch) if untracked else {}
+        kinds = ("*" + each for each in suffixes)
+        return repository.run("diff", *PLAIN_PATCH, commit, "--", *kinds, environment=environment)
+
+
+def unquoted(name: bytes) -> bytes:
     return codecs.escape_decode(name[1:-1])[0] if name[:1] == b'"' else name
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 from pytest_aqe.git.repository import Repository
 
@@ -12,16 +13,24 @@ _NOT_CODE = re.compile(
 _COMMITS, _SWEEPING = 500, 20
 
 
+def is_fix(subject: bytes) -> bool:
+    return bool(_FIX.search(subject)) and not _NOT_CODE.search(subject)
+
+
+def recent_commits(repository: Repository) -> Iterator[tuple[bytes, list[str]]]:
+    """The subject and the files of each, but for those that sweep through many."""
+    options = ("--no-merges", "--no-renames", "--no-show-signature", "--name-only", "-z")
+    for entry in repository.run("log", f"-{_COMMITS}", *options, "--format=%x01%s").split(b"\x01"):
+        subject, *paths = entry.rstrip(b"\0").split(b"\0")
+        if len(paths) <= _SWEEPING:
+            yield subject, [repository.name(path.lstrip(b"\n")) for path in paths]
+
+
 def fixes_by_file(repository: Repository) -> Counter[str]:
     """How many of the latest commits that call themselves fixes touched each file."""
-    options = ("--no-merges", "--no-renames", "--no-show-signature", "--name-only", "-z")
-    log = repository.run("log", f"-{_COMMITS}", *options, "--format=%x01%s")
-    found = Counter[str]()
-    for entry in log.split(b"\x01"):
-        subject, *paths = entry.rstrip(b"\0").split(b"\0")
-        if _FIX.search(subject) and not _NOT_CODE.search(subject) and len(paths) <= _SWEEPING:
-            found.update(repository.name(path.lstrip(b"\n")) for path in paths)
-    return found
+    return Counter(
+        n for subject, names in recent_commits(repository) if is_fix(subject) for n in names
+    )
 
 
 def commit_before(repository: Repository, days: int) -> str:

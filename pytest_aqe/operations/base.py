@@ -31,8 +31,8 @@ class Use(Enum):
     PATH = auto()
     PAGE = auto()
     """A URL, or a path."""
-    NETWORK = auto()
-    """It sends something to an outside service."""
+    PEOPLE = auto()
+    """An agent may not give it, as it reaches an outside service or replaces a baseline."""
     PYTEST = auto()
     """Arguments for pytest."""
 
@@ -83,7 +83,9 @@ class Project:
     progress: Callable[[str], None] = lambda text: None
     """Is told what a long operation is doing."""
     hosts: Sequence[str] | None = None
-    """If given, the only hosts beside loopback that may be reached."""
+    """If given, the only hosts beside loopback that may be reached. An agent's has them."""
+    ask: Callable[[str], str] | None = None
+    """Puts a prompt to the model of the MCP client, if it offers that."""
 
     @classmethod
     def find(cls, start: Path | None = None, state: Path | None = None) -> "Project":

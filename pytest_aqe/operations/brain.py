@@ -9,7 +9,7 @@ from pytest_aqe.bank import patterns, words
 from pytest_aqe.bank.feeding import gap_text
 from pytest_aqe.coverage.gaps import regions
 from pytest_aqe.errors import BadInput, needs_extra
-from pytest_aqe.operations.base import Project, Result, at_least
+from pytest_aqe.operations.base import Project, Result, Use, at_least
 from pytest_aqe.operations.last_run import last_run
 from pytest_aqe.reports.terminal import printable, some
 
@@ -68,7 +68,7 @@ def search(
     gap: Annotated[str, "FILE:LINE of a coverage gap, to find open and closed ones like it."] = "",
     domain: Annotated[Domain | None, "Only patterns of this domain."] = None,
     embedding: Annotated[
-        Literal["words", "minilm"], "minilm is downloaded on first use."
+        Literal["words", "minilm"], "minilm is downloaded on first use.", Use.PEOPLE
     ] = "words",
     limit: Annotated[int, "How many to list."] = 10,
 ) -> Found:

@@ -1,9 +1,10 @@
 """What the commands of all checks share: the request, suppressions, and the result."""
 
 import os
+import sqlite3
 from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from pytest_aqe.git.repository import Repository
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.reports.terminal import count, printable
-from pytest_aqe.store import database, measures
+from pytest_aqe.store import database, measures, work
 from pytest_aqe.suppressions import Suppressions
 from pytest_aqe.texts import with_texts
 
@@ -121,9 +122,34 @@ def keep_metrics(request: CheckRequest, name: str, metrics: Mapping[str, float])
             measures.add(db, name, commit, metrics)
 
 
+def offer(
+    request: CheckRequest, name: str, checked: Checked, suppressions: Suppressions, is_whole: bool
+) -> None:
+    """As work items. Those of an earlier run close only where this one has looked."""
+    mask = Masker(os.environ)
+    items = [
+        work.Item(
+            f"{f.rule.id} {f.subject}",
+            mask(f"{f.rule.id}: {f.message}")[:300],
+            f.path,
+            f.line,
+            3 - f.urgency[0] * 1.5,
+        )
+        for f in map(suppressions.applied, checked.findings)
+        if not f.suppressed
+    ]
+    settles = checked.settles or (lambda subject, path: is_whole and not checked.not_measured)
+    with suppress(AqeError, sqlite3.Error):  # the verdict does not depend on it
+        work.offer(
+            request.state, name, items, lambda key, path: settles(key.partition(" ")[2], path)
+        )
+
+
 def run(name: str, check: Callable[[CheckRequest], Checked], request: CheckRequest) -> Audit:
     suppressions = Suppressions(request.root, settings.read(request.root).suppress)
     checked = check(request)
+    is_usual = request.settings == settings.read(request.root).checks.get(name, {})
+    offer(request, name, checked, suppressions, is_whole=is_usual and not request.base)
     found = list(map(suppressions.applied, checked.findings))
     if checked.on_base is not None:
         known = Counter(each.fingerprint for each in checked.on_base)

@@ -10,6 +10,7 @@ _FUNCTIONS = {
     "security": "security:check",
     "a11y": "pages:check_a11y",
     "visual": "pages:check_visual",
+    "mutation": "mutate:check",
 }
 EXTRAS = {"security": "security", "a11y": "a11y", "visual": "visual"}
 

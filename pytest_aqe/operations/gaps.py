@@ -17,6 +17,7 @@ from pytest_aqe.git.repository import Repository
 from pytest_aqe.operations.base import Project, Result, at_least
 from pytest_aqe.operations.last_run import LastRun, last_run
 from pytest_aqe.reports.terminal import count, line_ranges, printable
+from pytest_aqe.risk.knowledge import Knowledge
 from pytest_aqe.store import runs
 
 _PLACE = re.compile(r"(.+):(\d{1,9})")
@@ -135,7 +136,9 @@ def rank(run: LastRun, wanted: list[str]) -> list[finding.Region]:
         return []
     files, repository = run.files, Repository.around(run.project.root)
     outlines = {name: outline for name in files if (outline := run.world.outline(name))}
-    signals = finding.Signals({}, {}, runs.failures_by_file(run.ledger.db))
+    signals = finding.Signals(
+        {}, {}, runs.failures_by_file(run.ledger.db), Knowledge.load(run.ledger.cache).files
+    )
     if repository and repository.commit("HEAD"):
         patches = changed_lines(
             repository, log.commit_before(repository, finding.RECENT_DAYS), {*wanted}

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Annotated, Any
 
 from pytest_aqe import hooks, settings
-from pytest_aqe.errors import AqeError
+from pytest_aqe.errors import AqeError, described
 from pytest_aqe.findings import Check, Checked, CheckRequest, Finding
 from pytest_aqe.gate import policy, rules
 from pytest_aqe.gate.base import Base, own_gate_table
@@ -57,11 +57,14 @@ def gate(
     base: options.Base = None,
     results: Results = (),
     check: Annotated[Sequence[str], "A check to run, beside those in the settings."] = (),
+    dry_run: Annotated[bool, "Only decide: keep no verdict, report or baseline."] = False,
 ) -> Decision:
     """Decide from the last run and the checks: deploy, warn or block. Only block exits with 1.
 
     With --base, the base's settings count, and the change is compared with it.
     """
+    if dry_run:
+        return Decision(**vars(Judging(project, base, results, check).judge(keep=False)[0]))
     folder = project.state / "reports"
     try:
         verdict, findings = Judging(project, base, results, check).judge(keep=True)
@@ -92,8 +95,7 @@ def _attempt(check: Check | None, request: CheckRequest) -> Checked:
         found = check.run(request)
         return found if isinstance(found, Checked) else Checked(list(found))
     except Exception as error:
-        why = error if isinstance(error, AqeError) else f"{type(error).__name__}: {error}"
-        return Checked(not_measured=[str(why)])
+        return Checked(not_measured=[described(error)])
 
 
 class Judging:
@@ -183,6 +185,7 @@ class Judging:
     def _run_checks(self, gathering: Gathering, names: list[str]) -> None:
         project, base, facts = self._project, self._base, gathering.facts
         own = settings.read(project.root)
+        suppressions = Suppressions(project.root, own.suppress)
         known = {c.name: c for each in self._plugins.hook.aqe_checks() for c in each}
         if stray := sorted(own.checks.keys() - known.keys()):
             facts.notes.append(f"No installed check reads [tool.aqe.checks.{stray[0]}].")
@@ -190,9 +193,9 @@ class Judging:
             request = checking.request(
                 project, name, base.merge_base if base else None, facts.changed
             )
-            gathering.add_checked(name, _attempt(known.get(name), request))
+            gathering.add_checked(name, checked := _attempt(known.get(name), request))
+            checking.offer(request, name, checked, suppressions, is_whole=True)
             checking.keep_metrics(request, name, facts.measures[name])
-        suppressions = Suppressions(project.root, own.suppress)
         for name, found in facts.findings.items():
             found[:] = map(suppressions.applied, found)
             theirs = base.check_tables.get(name, {}) if base else {}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import tomllib
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from typing import Annotated, Literal
 
 from pytest_aqe import git, settings
 from pytest_aqe.errors import AqeError, BadInput
-from pytest_aqe.onboarding import workflows
+from pytest_aqe.onboarding import agents, workflows
 from pytest_aqe.onboarding.survey import Source, Survey, own_source, survey
 from pytest_aqe.operations.base import Project, Result
 
@@ -29,6 +30,8 @@ class Change:
     addition: str
     """It is added at the end of the file, which is made if it is not there."""
     diff: str
+    before_last: int = 0
+    """Or before this many bytes at its end."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,13 @@ def init(
     source: Annotated[
         str, "The git URL of pytest-aqe, as URL@REF. Default: where it came from."
     ] = "",
+    mcp: Annotated[bool, "Also set up the MCP server, and a guide for coding agents."] = False,
 ) -> Proposal:
     """Look at the project, propose settings and a CI workflow, and show the diff.
 
     It only adds: no file is replaced, and no line is changed.
     """
-    proposal = _Proposing(project, survey(project.root, ci), _source(source)).proposal
+    proposal = _Proposing(project, survey(project.root, ci), _source(source), mcp).proposal
     if proposal.changes and not yes:
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             return proposal
@@ -84,8 +88,10 @@ def init(
         path = project.root / each.path
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("ab") as file:
-                file.write(each.addition.encode())
+            with path.open("r+b" if path.exists() else "wb") as file:
+                old = file.read() if each.before_last else b""
+                file.seek(-each.before_last, os.SEEK_END)
+                file.write(each.addition.encode() + old[len(old) - each.before_last :])
         except OSError as error:
             raise AqeError(f"cannot write {each.path}: {error.strerror}") from error
     return replace(proposal, status="written")
@@ -101,7 +107,7 @@ def _source(given: str) -> Source | None:
 
 
 class _Proposing:
-    def __init__(self, project: Project, found: Survey, source: Source | None) -> None:
+    def __init__(self, project: Project, found: Survey, source: Source | None, mcp: bool) -> None:
         self._root, self._found = project.root, found
         self.proposal = Proposal(found, [], [])
         self._settings()
@@ -125,6 +131,24 @@ class _Proposing:
             )
         if "pytest-testmon" in found.plugins:
             notes.append("Do not give --testmon and --aqe to the same run.")
+        if mcp:
+            self._for_agents()
+
+    def _for_agents(self) -> None:
+        guide, servers = self._root / "AGENTS.md", self._root / ".mcp.json"
+        old = guide.read_text(encoding="utf-8-sig", errors="replace") if guide.exists() else ""
+        if "qe_tests_execute" not in old:
+            self._add(guide, old, "\n" * bool(old) + agents.GUIDE)
+        entry = json.dumps({"aqe": agents.server(self._root, self._found.manager)})[1:-1]
+        old = servers.read_bytes().decode("utf-8-sig", "replace") if servers.exists() else ""
+        if not old:
+            self._add(servers, "", f'{{\n  "mcpServers": {{\n    {entry}\n  }}\n}}\n')
+        elif not (opening := re.search(r'"mcpServers"\s*:\s*\{', old)):
+            self.proposal.notes.append(f"Add this to mcpServers in .mcp.json: {entry}")
+        elif '"aqe"' not in old:
+            rest = old[opening.end() :]
+            comma = "," * (rest.lstrip()[:1] != "}")
+            self._add(servers, old, f"\n    {entry}{comma}", rest)
 
     def _settings(self) -> None:
         path, found = self._root / "pyproject.toml", self._found
@@ -154,13 +178,15 @@ class _Proposing:
         else:
             self._add(path, "", text)
 
-    def _add(self, path: Path, old: str, addition: str) -> None:
+    def _add(self, path: Path, old: str, addition: str, rest: str = "") -> None:
         name = Path(os.path.relpath(path, self._root)).as_posix()
         lines = unified_diff(
             old.splitlines(),
-            (old + addition).splitlines(),
+            (old.removesuffix(rest) + addition + rest).splitlines(),
             name if old else os.devnull,
             name,
             lineterm="",
         )
-        self.proposal.changes.append(Change(name, addition, "\n".join(lines) + "\n"))
+        self.proposal.changes.append(
+            Change(name, addition, "\n".join(lines) + "\n", len(rest.encode()))
+        )

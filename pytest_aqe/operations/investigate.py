@@ -18,7 +18,7 @@ from pytest_aqe.git.changes import changed_files
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.impact.layout import Layout, Listing
 from pytest_aqe.masking import Masker
-from pytest_aqe.operations.base import Project, Result, seconds_in
+from pytest_aqe.operations.base import Project, Result, Use, seconds_in
 from pytest_aqe.operations.last_run import LastRun, last_run
 from pytest_aqe.reports.terminal import count, printable, remarks, some, suspect
 from pytest_aqe.store import database
@@ -57,7 +57,7 @@ class Investigation(Result):
 
 def investigate(
     project: Project,
-    nodeid: Annotated[str, "The test's id."],
+    nodeid: Annotated[str, "The test's id.", Use.PATH],
     *,
     base: Annotated[
         str | None,

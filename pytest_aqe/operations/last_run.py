@@ -8,9 +8,12 @@ from typing import Any
 
 from pytest_aqe.coverage.suite import Files, counting, stored_files
 from pytest_aqe.errors import AqeError
+from pytest_aqe.gate.soundness import changed_since
+from pytest_aqe.git.repository import Repository
 from pytest_aqe.impact.packages import Installed, Packages
 from pytest_aqe.impact.world import World
 from pytest_aqe.operations.base import Project
+from pytest_aqe.reports.terminal import some
 from pytest_aqe.reports.writing import REPORT_VERSION
 from pytest_aqe.store import database
 from pytest_aqe.store.cache import Cache
@@ -32,6 +35,12 @@ def read_report(project: Project) -> dict[str, Any]:
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise AqeError(f"{path} is damaged or cut short ({error}): {_AGAIN}") from error
     return dict(report)
+
+
+def run_stamp(project: Project) -> int:
+    """Another after each run."""
+    report = project.state / "reports" / "report.json"
+    return report.stat().st_mtime_ns if report.exists() else 0
 
 
 class LastRun:
@@ -61,6 +70,12 @@ class LastRun:
     @cached_property
     def files(self) -> Files:
         return counting(self.all_files)
+
+    def check_current(self) -> None:
+        """For work that runs tests by what the evidence says."""
+        repository = Repository.around(self.root)
+        if stale := changed_since(self.report["tree"], self.world, repository, False):
+            raise AqeError(f"{some(stale)} changed after the last run: {_AGAIN}")
 
     def save_cache(self) -> None:
         with database.transaction(self.ledger.db):

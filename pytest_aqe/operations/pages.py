@@ -85,7 +85,7 @@ def visual(
     project: Project,
     urls: Urls = (),
     *,
-    update: Annotated[bool, "Take the pages as they are now as the baselines."] = False,
+    update: Annotated[bool, "Take the pages as they are now as the baselines.", Use.PEOPLE] = False,
     viewport: Viewports = (),
     mask: Annotated[Sequence[str], "The selector of what to cover. It can be repeated."] = (),
     wait_for: Awaited = "",

@@ -1,6 +1,7 @@
 """Scores each test by what has been measured."""
 
 from bisect import bisect
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import mean
@@ -62,16 +63,24 @@ def _lines_run(run: LastRun) -> dict[str, float]:
     return {nodeid: sum(sizes.get(number, 0) for number in inputs) for nodeid, (inputs, _) in tests}
 
 
+def _kills(run: LastRun) -> dict[str, float]:
+    """A mutant's trial ends at its first killer, so a test that never was one is not measured."""
+    cache = run.ledger.cache
+    fates = (each for name in cache.keys("mutants") for each in cache.get("mutants", name).values())
+    return _ranks(Counter(killer for _, killer, _ in fates if killer))
+
+
 def quality(
     project: Project,
     *,
     best: Annotated[bool, "List the best first, and not the worst."] = False,
     limit: Annotated[int, "How many to list."] = 20,
 ) -> Scores:
-    """Score each test by faults caught, coverage, stability, simplicity and speed."""
+    """Score each test by faults and mutants caught, coverage, stability, simplicity and speed."""
     at_least(0, limit=limit)
     with last_run(project) as run:
         history, coverage = run.ledger.history(), _ranks(_lines_run(run))
+        kills = _kills(run)
         outlines = {path: run.world.outline(path) for path in set(map(path_of, history))}
     decisions = {
         f"{path}::{each.name.replace('.', '::')}": each.decisions
@@ -85,7 +94,7 @@ def quality(
         parts = (
             caught / (caught + 1) if has_faults else None,
             coverage.get(nodeid),
-            None,
+            kills.get(nodeid),
             1 - past.flakes / past.runs if past.runs > 1 else None,
             None if own is None else 1 / (1 + own / 3),
             speed[nodeid],

@@ -27,10 +27,10 @@ _EXPECTED: settings.Expected = {
 }
 _HOW_TO_ASK = {CODE: "static analysis", PACKAGES: "--dependencies", SITE: "--site"}
 Dependencies = Annotated[
-    bool, "Send the names and versions of the installed packages to OSV.", Use.NETWORK
+    bool, "Send the names and versions of the installed packages to OSV.", Use.PEOPLE
 ]
 Locks = Annotated[
-    Sequence[str], "Send those in this lock file instead. It can be repeated.", Use.NETWORK
+    Sequence[str], "Send those in this lock file instead. It can be repeated.", Use.PEOPLE
 ]
 Sites = Annotated[Sequence[str], "Read the headers of this URL of your own site.", Use.PAGE]
 

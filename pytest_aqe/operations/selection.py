@@ -14,7 +14,7 @@ from pytest_aqe import processes
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.evidence import path_of
 from pytest_aqe.masking import Masker
-from pytest_aqe.operations.base import Project, Result, seconds_in
+from pytest_aqe.operations.base import Project, Result, Use, seconds_in
 from pytest_aqe.reports import terminal
 from pytest_aqe.reports.files import write_whole
 from pytest_aqe.reports.terminal import count, duration, printable
@@ -22,7 +22,9 @@ from pytest_aqe.schedule import shards
 from pytest_aqe.settings import matches
 
 _SHOWN = 30
-PytestArguments = Annotated[Sequence[str], "The arguments that you give pytest, after `--`."]
+PytestArguments = Annotated[
+    Sequence[str], "The arguments that you give pytest, after `--`.", Use.PYTEST
+]
 
 
 @dataclass(frozen=True)

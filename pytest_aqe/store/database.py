@@ -5,7 +5,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,19 @@ def connect(folder: Path) -> sqlite3.Connection:
         raise Unusable(f"the store cannot be used ({_reason(error)})") from error
 
 
+def connect_beside(folder: Path, name: str, steps: list[list[str]]) -> sqlite3.Connection:
+    """Another file in the state folder, whose writers never make a test run wait."""
+    with ExitStack() as stack:
+        try:
+            make_folder(folder)
+            db = sqlite3.connect(folder / name, timeout=_WAIT_TO_WRITE, isolation_level=None)
+            _migrate(stack.enter_context(closing(db)), steps)
+        except (OSError, sqlite3.Error) as error:
+            raise Unusable(f"{folder / name} cannot be used ({_reason(error)})") from error
+        stack.pop_all()
+    return db
+
+
 def connect_or_forget(folder: Path) -> sqlite3.Connection:
     """For work that the store only makes quicker, and that goes on without it."""
     try:
@@ -72,16 +85,7 @@ def _reason(error: Exception) -> str:
 
 def _prepare(db: sqlite3.Connection) -> sqlite3.Connection:
     try:
-        db.execute("PRAGMA auto_vacuum = FULL" if not _version(db) else "SELECT 1")
-        db.execute("PRAGMA synchronous = NORMAL")
-        with transaction(db):
-            version = _version(db)
-            if version > schema.VERSION:
-                raise Unusable("the store is from a newer release of pytest-aqe")
-            for step in schema.MIGRATIONS[version:]:
-                for statement in step:
-                    db.execute(statement)
-                db.execute(f"PRAGMA user_version = {schema.VERSION}")
+        _migrate(db, schema.MIGRATIONS)
         # Trying a write now shows at the start whether the run could be stored.
         db.execute("BEGIN IMMEDIATE")
         db.execute("UPDATE counters SET value = value + 1")
@@ -91,6 +95,18 @@ def _prepare(db: sqlite3.Connection) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def _migrate(db: sqlite3.Connection, steps: list[list[str]]) -> None:
+    db.execute("PRAGMA auto_vacuum = FULL" if not _version(db) else "SELECT 1")
+    db.execute("PRAGMA synchronous = NORMAL")
+    if _version(db) != len(steps):
+        with transaction(db):
+            if (version := _version(db)) > len(steps):
+                raise Unusable("the store is from a newer release of pytest-aqe")
+            for statement in (each for step in steps[version:] for each in step):
+                db.execute(statement)
+            db.execute(f"PRAGMA user_version = {len(steps)}")
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pytest_aqe import __version__, fingerprints, found_secrets
 from pytest_aqe.checks.security import semgrep
-from pytest_aqe.coverage.suite import is_test_file
+from pytest_aqe.coverage.suite import is_test_name
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.findings import Checked, CheckRequest, Finding, Level, Rule
 from pytest_aqe.found_secrets import Spot
@@ -74,15 +74,10 @@ def _chosen(request: CheckRequest) -> tuple[list[str], list[str]]:
     own, everything = request.settings, project_files(request.root)
     wanted = [each for each in everything if matches(each, own.get("include", ["*.py"]))]
     kept = [each for each in wanted if not matches(each, own.get("exclude", ()))]
-    names = [each for each in kept if own.get("tests") or not _is_test(each)]
+    names = [each for each in kept if own.get("tests") or not is_test_name(each)]
     left = (len(wanted) - len(kept), "excluded file"), (len(kept) - len(names), "test file")
     said = " and ".join(count(*each) for each in left if each[0])
     return names, [f"The scan leaves out {said}."] if said else []
-
-
-def _is_test(name: str) -> bool:
-    file = name.rpartition("/")[2]
-    return is_test_file(name, ()) or matches(file, ("test_*.py", "*_test.py", "tests.py"))
 
 
 def _rule_path(root: Path, given: str) -> Path:

@@ -1,0 +1,1 @@
+"""For coding agents and unattended work. All here is a view of the operations."""

@@ -1,0 +1,5 @@
+description: Find the riskiest untested code, and propose tests for it.
+parameters: {base: null, write: false}
+steps:
+  tests: {run: test}
+  gaps: {run: coverage gaps, with: {limit: 4}, depends_on: [tests]}

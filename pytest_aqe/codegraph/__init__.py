@@ -1,0 +1,1 @@
+"""What calls, imports and tests what."""

@@ -1,0 +1,49 @@
+"""Joins the graph to the evidence: which tests were seen to run each function."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from pytest_aqe import bits
+from pytest_aqe.codegraph.graph import Graph
+from pytest_aqe.coverage.runners import Runners
+from pytest_aqe.coverage.suite import is_test_name
+
+
+class Tested:
+    """It reads all that it needs at once, so it outlives the store's connection."""
+
+    def __init__(self, runners: Runners) -> None:
+        self.tests, ledger = runners.tests, runners.ledger
+        self._runners, self.of = runners, cache(self._of)
+        self._lines: dict[str, int] = {}
+        for path, digest in runners.snapshot.sources.items():
+            ledger.versions.get(path, digest)
+            # By name and at the recorded lines, since the file may have been edited since.
+            for each in outline.functions if (outline := ledger.cache.outline(digest)) else ():
+                body = bits.span(min(each.header + 1, each.last), each.last)
+                self._lines[f"{path}::{each.name}"] = (
+                    self._lines.get(f"{path}::{each.name}", 0) | body
+                )
+
+    def _of(self, name: str) -> int:
+        """The tests, as bits."""
+        return (
+            self._runners.running(name.partition("::")[0], lines)
+            if (lines := self._lines.get(name))
+            else 0
+        )
+
+    def uncrossed(self, graph: Graph) -> Iterator[tuple[str, str, int]]:
+        """Pairs of modules with calls between them, of which no test runs both ends."""
+        calls: dict[tuple[str, str], list[int]] = {}
+        for name, targets in graph.edges.items():
+            one = graph.nodes[name]
+            for target, kind in (
+                targets.items() if one.kind == "function" and not is_test_name(one.path) else ()
+            ):
+                other = graph.nodes[target]
+                if kind == "calls" and other.kind == "function" and one.path != other.path:
+                    calls.setdefault((one.path, other.path), []).append(
+                        self.of(name) & self.of(target)
+                    )
+        return ((*pair, len(shared)) for pair, shared in calls.items() if not any(shared))

@@ -1,0 +1,1 @@
+"""The chance that a change or a file holds a defect."""
