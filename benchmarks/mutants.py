@@ -51,7 +51,7 @@ def mutmut(source, files, ignored):
     settings = Path("pyproject.toml")
     before = settings.read_text()
     table = f"\n[tool.mutmut]\nsource_paths = {[source]}\nonly_mutate = {files}\n"
-    table += f"pytest_add_cli_args = {[f'--ignore={each}' for each in ignored]}\n"
+    table += f"pytest_add_cli_args = {[f'--deselect={each}' for each in ignored]}\n"
     try:
         settings.write_text(before + table)
         done, seconds = timed(

@@ -1,8 +1,12 @@
 """Keeps code that may misbehave from the user's files. It is no barrier to code that means harm."""
 
+import builtins
+import io
 import os
+import shutil
 import sys
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -21,6 +25,13 @@ _CHANGES: dict[str, tuple[tuple[int, int | None], ...]] = {
     "shutil.rmtree": ((0, None),),
     "sqlite3.connect": ((0, None),),
 }
+_REFUSED = frozenset((
+    "socket.connect", "socket.bind", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo",
+    "socket.gethostbyname", "socket.gethostbyaddr", "socket.getnameinfo", "subprocess.Popen",
+    "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.forkpty", "webbrowser.open",
+    "syslog.syslog", "_posixsubprocess.fork_exec",
+))  # fmt: skip
+_FOR_US = frozenset(("os.fork", "os.kill", "os.killpg"))
 
 
 def guard_writes(judge: Callable[[str, str], None]) -> None:
@@ -38,6 +49,41 @@ def guard_writes(judge: Callable[[str, str], None]) -> None:
                 start = f"/dev/fd/{base}" if base is not None and base >= 0 else ""
                 judge(event, realpath(os.path.join(start, decode(path))))
 
+    sys.addaudithook(hook)
+
+
+def divert_writes(is_kept: Callable[[str], bool], folder: str) -> None:
+    """Some tests rewrite a file of the project's, and put it back. `open` gives them a copy."""
+    copies: dict[str, str] = {}
+    usual, realpath = io.open, os.path.realpath
+
+    @wraps(usual)
+    def diverted(file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
+        if not isinstance(file, int) and (copies or mode.strip("rbt")):
+            path = realpath(os.fsdecode(file))
+            if path not in copies and mode.strip("rbt") and is_kept(path) and os.path.isfile(path):
+                copy = os.path.join(folder, f"{len(copies)}-{os.path.basename(path)}")
+                copies[path] = shutil.copyfile(path, copy)
+            file = copies.get(path, file)
+        return usual(file, mode, *args, **options)
+
+    builtins.open = io.open = diverted
+
+
+def seal(folder: str, is_ours: Callable[[], bool]) -> None:
+    """Refuses the network, other programs, and writes outside the folder. It cannot be undone."""
+    inside = os.path.join(os.path.realpath(folder), "")
+
+    def judge(_event: str, path: str) -> None:
+        if not (path + os.sep).startswith(inside) and path != os.devnull:
+            raise PermissionError(f"aqe: {path} is outside the scratch copy")
+
+    def hook(event: str, args: tuple[Any, ...]) -> None:
+        is_spying = event == "open" and str(args[0]).rstrip("'").endswith("/environ")
+        if is_spying or event in _REFUSED or (event in _FOR_US and not is_ours()):
+            raise PermissionError(f"aqe: {event} is refused while tests are generated")
+
+    guard_writes(judge)
     sys.addaudithook(hook)
 
 

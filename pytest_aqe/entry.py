@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from pytest_aqe.checks.chaos.faults import Chaos
     from pytest_aqe.plugin.fixtures import A11y, Visual
 
 _SWITCH_IT_ON = (
@@ -130,6 +131,9 @@ def pytest_configure(config: pytest.Config) -> None:
         "aqe(always=False, inputs=None, env=None): make --aqe always run the test, or declare the"
         " files and environment variables that it reads in ways that cannot be seen.",
     )
+    config.addinivalue_line(
+        "markers", "requirement(*ids): what the test shows, for `aqe requirements`."
+    )
 
 
 @pytest.fixture
@@ -146,3 +150,12 @@ def aqe_visual(request: pytest.FixtureRequest) -> "Visual":
     from pytest_aqe.plugin.fixtures import Visual
 
     return Visual(request)
+
+
+@pytest.fixture
+def aqe_chaos() -> "Generator[Chaos]":
+    """Its `inject` puts latency and errors into this process's files and sockets."""
+    from pytest_aqe.checks.chaos.faults import Chaos
+
+    yield (chaos := Chaos())
+    chaos.undo()

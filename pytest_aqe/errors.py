@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 
 class AqeError(Exception):
@@ -30,3 +31,10 @@ def needs_extra(name: str) -> Iterator[None]:
         raise AqeError(
             f"this needs {error.name}, from the {name} extra of pytest-aqe: {how}"
         ) from error
+
+
+def require(extra: str, module: str) -> None:
+    """For a module that is imported later, or by another process."""
+    with needs_extra(extra):
+        if not find_spec(module):
+            raise ImportError(name=module)

@@ -7,10 +7,10 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from apscheduler.triggers.cron import CronTrigger
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from pytest_aqe import documents
 from pytest_aqe.agents import parameters
 from pytest_aqe.errors import BadInput
 from pytest_aqe.operations import events
@@ -18,7 +18,7 @@ from pytest_aqe.operations.base import seconds_in
 from pytest_aqe.operations.registry import BY_COMMAND
 
 FOLDER = "aqe-protocols"
-_MAX_BYTES, _MAX_STEPS, _MAX_DEPTH = 100_000, 100, 10
+_MAX_BYTES, _MAX_STEPS = 100_000, 100
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
@@ -99,22 +99,10 @@ def _check(protocol: Protocol) -> None:
     protocol.sorter()
 
 
-def _parse(content: bytes) -> Any:
-    depth = 0
-    for event in yaml.parse(content, yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-            event, yaml.CollectionEndEvent
-        )
-        if depth > _MAX_DEPTH or isinstance(event, yaml.AliasEvent):
-            raise BadInput(f"it has an alias, or is nested over {_MAX_DEPTH} deep")
-    return yaml.safe_load(content)
-
-
 def read(file: Path) -> Protocol:
+    document = documents.parse(documents.content(file, _MAX_BYTES), file.name)
     try:
-        if file.stat().st_size > _MAX_BYTES:
-            raise BadInput(f"it is larger than {_MAX_BYTES:,} bytes")
-        _check(protocol := Protocol.model_validate(_parse(file.read_bytes())))
+        _check(protocol := Protocol.model_validate(document))
     except CycleError as error:
         raise BadInput(
             f"{file.name}: its steps form a cycle: {' -> '.join(error.args[1])}"
@@ -122,7 +110,7 @@ def read(file: Path) -> Protocol:
     except ValidationError as error:
         said = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
         raise BadInput(f"{file.name}: {'; '.join(said)}") from error
-    except (BadInput, OSError, ValueError, yaml.YAMLError) as error:
+    except (BadInput, ValueError) as error:
         raise BadInput(f"{file.name}: {error}") from error
     return protocol
 

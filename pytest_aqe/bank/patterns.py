@@ -12,7 +12,12 @@ TIERS = ("short-term", "working", "long-term", "permanent")
 # For each tier above the first: the uses that it takes, and the success and confidence to exceed.
 _STEPS = ((3, 0.7, 0.6), (10, 0.8, 0.75), (30, 0.9, 0.85))
 _WELL_USED, _IDLE_SECONDS, _HOPELESS = 10, 90 * 86_400, (5, 0.2)
-DOMAINS = {"failure": "failures", "flaky-fix": "flakes", "closed-gap": "coverage"}
+DOMAINS = {
+    "failure": "failures",
+    "flaky-fix": "flakes",
+    "closed-gap": "coverage",
+    "generated-test": "coverage",
+}
 
 
 class Pattern(NamedTuple):

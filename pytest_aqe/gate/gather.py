@@ -165,7 +165,6 @@ class Gathering:
         facts.findings.setdefault(name, []).extend(checked.findings)
         facts.problems += (f"the check {name} did not run: {why}" for why in checked.not_measured)
         facts.notes += (f"{name}: {each}" for each in checked.notes)
-        facts.measures[name] = dict(checked.metrics)
         if checked.on_base is not None:
             facts.seen_on_base[name] = Counter(each.fingerprint for each in checked.on_base)
 

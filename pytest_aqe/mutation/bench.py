@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pytest_aqe import processes
 from pytest_aqe.errors import AqeError
+from pytest_aqe.listing import project_files
 from pytest_aqe.masking import Masker
 
 _QUIET = ("--aqe-off", "--maxfail=0", "--continue-on-collection-errors", "--tb=short", "-qq")
@@ -27,7 +28,13 @@ class Suite(NamedTuple):
     """The real paths of the files that have mutants."""
     kept: list[str]
     """Those of the files and folders that no trial may change."""
-    module: str = "pytest_aqe.mutation.worker"
+    sealed_in: str = ""
+    """If given, nothing outside this folder can be changed or reached."""
+
+
+def own_paths(root: Path) -> list[str]:
+    files = [root.resolve() / each for each in project_files(root)]
+    return [*map(str, {*files, *(folder for each in files for folder in each.parents)})]
 
 
 class Answer(NamedTuple):
@@ -37,6 +44,7 @@ class Answer(NamedTuple):
     """The last that began, or -1."""
     seconds: float
     is_planted: bool
+    notes: Any
 
 
 class Worker:
@@ -51,7 +59,7 @@ class Worker:
         self._folder.mkdir(parents=True)
         with (self._folder / "output").open("wb") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", suite.module],
+                [sys.executable, "-m", "pytest_aqe.mutation.worker"],
                 cwd=suite.root,
                 env=processes.untraced(suite.environment),
                 stdin=subprocess.PIPE,
@@ -66,7 +74,11 @@ class Worker:
             "collect": self._collect,
         }
         self._send(
-            setup | {key: getattr(suite, key) for key in ("tests", "seconds", "paths", "kept")}
+            setup
+            | {
+                key: getattr(suite, key)
+                for key in ("tests", "seconds", "paths", "kept", "sealed_in")
+            }
         )
         return self._process
 
@@ -83,6 +95,9 @@ class Worker:
         if not (line := process.stdout.readline()):
             raise AqeError(f"pytest did not get as far as the tests:\n{self.output()}")
         return Answer(**json.loads(line))
+
+    def alone(self, test: int, seconds: float, **more: Any) -> Answer:
+        return self.ask({"tests": [test], "lead": 1, "mutant": None, "slack": seconds} | more)
 
     def output(self) -> str:
         said = (self._folder / "output").read_bytes()[-1500:].decode(errors="replace")

@@ -76,11 +76,7 @@ class Judge:
         killers, own = self._killers[mutant.path, mutant.function], set(case.tests)
         proven = [test for test, _ in Counter(dict(killers)).most_common() if test in own]
         tests = list(dict.fromkeys((*proven[: _LEAD // 2], *case.tests)))
-        planted = {
-            "paths": case.paths,
-            "source": mutant.applied(case.source).decode(),
-            "home": mutant.home,
-        }
+        planted = mutant.planted(case.source, case.paths)
         stages: list[Callable[[], Fate | None]] = [
             lambda: self._try(bench.cold, planted, self._likeliest(tests), _LEAD, is_last=False),
             lambda: self._try(bench.cold, planted, tests, _LEAD),
@@ -92,7 +88,15 @@ class Judge:
         fate = next(filter(None, (each() for each in stages)), None)
         if fate and fate.status in KILLS and fate.test:
             killers[self._suite.tests.index(fate.test)] += 1
-        return fate or Fate("not measured", "its tests do not pass without it")
+        if fate:
+            return fate
+        # Another test may still kill it. That none does proves nothing.
+        failing = {each.test for each in [*self._controls.values()] if each.outcome != "passed"}
+        rest = [each for each in tests if each not in failing]
+        if (fate := self._try(bench.cold, planted, rest, _LEAD)) and fate.status in KILLS:
+            return fate
+        names = (self._suite.tests[each] for each in tests if each in failing)
+        return Fate("not measured", f"{next(names, 'a test')} fails without it too")
 
     def _likeliest(self, tests: list[int]) -> list[int]:
         """Those in the first few files, which take little time to collect."""

@@ -69,6 +69,10 @@ class Mutant(NamedTuple):
             )
         return source[: self.start] + text.encode() + source[self.end :]
 
+    def planted(self, source: bytes, paths: list[str]) -> dict[str, Any]:
+        """As a worker takes it."""
+        return {"paths": paths, "source": self.applied(source).decode(), "home": self.home}
+
     def diff(self, source: bytes) -> str:
         first = source.rfind(b"\n", 0, self.start) + 1
         last = (source + b"\n").index(b"\n", self.end)

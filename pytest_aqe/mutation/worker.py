@@ -17,6 +17,7 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -44,6 +45,8 @@ class Server:
         self.folder = self.setup["folder"]
         self._board, self._test = mmap.mmap(-1, _BOARD.size), -1
         self._fork = 0
+        if self.setup["sealed_in"]:
+            confinement.seal(self.setup["sealed_in"], lambda: not self._fork)
         self._kept = frozenset(self.setup["kept"])
 
     def serve(self) -> Any:
@@ -78,7 +81,15 @@ class Server:
             "test": test,
             "seconds": usage.ru_utime + usage.ru_stime,
             "is_planted": is_planted,
+            "notes": self._notes(),
         }
+
+    def _notes(self) -> Any:
+        with suppress(OSError, ValueError):
+            found = (file := Path(self.folder, "notes")).read_bytes()
+            file.unlink()
+            return json.loads(found)
+        return None
 
     def _wait(self, child: int, ended: int) -> bool:
         """Whether its time ran out. It is also given up when whoever asked for it is gone."""
@@ -102,6 +113,7 @@ class Server:
                 _write(log, os.fsencode(path) + b"\0")
 
         confinement.guard_writes(judge)
+        confinement.divert_writes(self._kept.__contains__, f"{self.folder}/temp")
         confinement.limit_memory(_MEMORY)
 
     def _tidy(self, temp: str) -> bool:
@@ -198,6 +210,7 @@ class Runner:
 
     def _run(self, trial: Any) -> NoReturn:
         """The first few go in the given order, and the rest in pytest's, which shares fixtures."""
+        self._trial = trial
         server, chosen = self._server, dict[pytest.Item, int]()
         for test in trial["tests"]:
             nodeid = self._ids[test]
@@ -211,16 +224,33 @@ class Runner:
         items[lead:] = sorted(items[lead:], key=self._places.__getitem__)
         for item, following in zip(items, [*items[1:], None], strict=False):
             server.begin(chosen[item], trial["slack"] + 5 * server.setup["seconds"][chosen[item]])
-            # Nobody reads the traceback, which takes longer to write than most tests to run.
-            vars(item).update(
-                dict.fromkeys(("repr_failure", "_repr_failure_py"), lambda *_, **__: "")
-            )
+            # Mostly nobody reads the traceback, which takes longer than the test.
+            if not trial.get("explains"):
+                vars(item).update(
+                    dict.fromkeys(("repr_failure", "_repr_failure_py"), lambda *_, **__: "")
+                )
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         server.end("passed")
 
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        """A trial can name a context manager to watch the test. What that yields is sent back."""
+        if not (watch := self._trial.get("watch")):
+            return (yield)
+        notes = None
+        try:
+            with resolve_name(watch[0])(*watch[1:]) as notes:
+                return (yield)
+        finally:
+            Path(self._server.folder, "notes").write_text(json.dumps(notes, default=list))
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.skipped and self._trial.get("is_strict"):
+            self._server.end("absent")
         if report.failed:
+            if self._trial.get("explains"):
+                Path(self._server.folder, "notes").write_text(json.dumps(report.longreprtext))
             self._server.end("failed")
 
 

@@ -112,6 +112,11 @@ def asked(project: Project, name: str, base: str | None = None, **given: Any) ->
     return found._replace(settings={**found.settings, **given})
 
 
+def shown(metrics: Mapping[str, float]) -> dict[str, float]:
+    """A name that starts with an underscore is only for the check's own later runs."""
+    return {name: value for name, value in metrics.items() if name[0] != "_"}
+
+
 def keep_metrics(request: CheckRequest, name: str, metrics: Mapping[str, float]) -> None:
     if metrics:
         repository = Repository.around(request.root)
@@ -161,7 +166,7 @@ def run(name: str, check: Callable[[CheckRequest], Checked], request: CheckReque
         [Found.of(each) for each in found if not each.suppressed],
         [Found.of(each) for each in found if each.suppressed],
         list(checked.not_measured),
-        dict(checked.metrics),
+        shown(checked.metrics),
         list(checked.notes),
         {n: Advice(r.title, r.help, r.url, list(r.tags), r.severity) for n, r in rules.items()},
     )

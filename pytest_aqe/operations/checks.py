@@ -11,8 +11,13 @@ _FUNCTIONS = {
     "a11y": "pages:check_a11y",
     "visual": "pages:check_visual",
     "mutation": "mutate:check",
+    "contracts": "contracts:check",
+    "requirements": "requirements:check",
+    "chaos": "chaos:check",
+    "load": "load:check",
 }
-EXTRAS = {"security": "security", "a11y": "a11y", "visual": "visual"}
+EXTRAS = _FUNCTIONS.keys() - {"mutation", "chaos"}
+"""Those that need the extra of their name."""
 
 
 def _run(function: str, request: CheckRequest) -> Checked:

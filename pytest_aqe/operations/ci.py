@@ -117,7 +117,7 @@ def extras(project: Project, *, checks: Checks = "") -> Extras:
     """Name the extras that the gate's checks need."""
     table = own_gate_table(project.root, Repository.around(project.root))
     names = [*table.get("checks", ()), *_names(checks)]
-    return Extras(sorted({EXTRAS[name] for name in names if name in EXTRAS}))
+    return Extras(sorted(EXTRAS.intersection(names)))
 
 
 @contextmanager

@@ -10,7 +10,6 @@ from pytest_aqe.coverage.covering import tests_running
 from pytest_aqe.coverage.patch import changed_statements
 from pytest_aqe.coverage.suite import Files
 from pytest_aqe.errors import BadInput
-from pytest_aqe.evidence import is_within
 from pytest_aqe.git import log
 from pytest_aqe.git.changes import Patch, changed_lines
 from pytest_aqe.git.repository import Repository
@@ -97,12 +96,8 @@ def gaps(
         files = run.files
         places = [(project.name(m[1]), int(m[2])) for p in paths if (m := _PLACE.fullmatch(p))]
         folders = [project.name(each) for each in paths if not _PLACE.fullmatch(each)]
-        for each in folders:
-            if not any(is_within(name, each) for name in files):
-                raise BadInput(f"no file in {each} counts towards coverage")
+        whole = set(run.within(folders) if folders or not places else ())
         lines = _lines(run, files, places)
-        whole = {name for name in files if any(is_within(name, f) for f in folders or ["."])}
-        whole = whole if folders or not places else set()
         wanted = [n for n in whole | {name for name, _ in places} if files[n].missing]
         found = [
             each

@@ -195,7 +195,8 @@ class Judging:
             )
             gathering.add_checked(name, checked := _attempt(known.get(name), request))
             checking.offer(request, name, checked, suppressions, is_whole=True)
-            checking.keep_metrics(request, name, facts.measures[name])
+            checking.keep_metrics(request, name, checked.metrics)
+            facts.measures[name] = checking.shown(checked.metrics)
         for name, found in facts.findings.items():
             found[:] = map(suppressions.applied, found)
             theirs = base.check_tables.get(name, {}) if base else {}

@@ -1,13 +1,14 @@
 """What the last `pytest --aqe` left behind."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 from pytest_aqe.coverage.suite import Files, counting, stored_files
-from pytest_aqe.errors import AqeError
+from pytest_aqe.errors import AqeError, BadInput
+from pytest_aqe.evidence import is_within
 from pytest_aqe.gate.soundness import changed_since
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.impact.packages import Installed, Packages
@@ -70,6 +71,13 @@ class LastRun:
     @cached_property
     def files(self) -> Files:
         return counting(self.all_files)
+
+    def within(self, folders: Sequence[str]) -> list[str]:
+        """The files that count towards coverage in these files and folders. With none, all."""
+        for each in folders:
+            if not any(is_within(name, each) for name in self.files):
+                raise BadInput(f"no file in {each} counts towards coverage")
+        return [n for n in self.files if any(is_within(n, each) for each in folders or ["."])]
 
     def check_current(self) -> None:
         """For work that runs tests by what the evidence says."""

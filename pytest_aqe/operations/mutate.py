@@ -5,18 +5,15 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pytest_aqe import bits, fingerprints, settings
 from pytest_aqe.coverage.runners import Runners
-from pytest_aqe.errors import AqeError, BadInput
-from pytest_aqe.evidence import is_within
+from pytest_aqe.errors import AqeError
 from pytest_aqe.findings import Checked, CheckRequest, Finding, Rule
 from pytest_aqe.git.changes import changed_lines
 from pytest_aqe.git.repository import Repository
-from pytest_aqe.listing import project_files
-from pytest_aqe.mutation.bench import Suite
+from pytest_aqe.mutation.bench import Suite, own_paths
 from pytest_aqe.mutation.choosing import Choosing
 from pytest_aqe.mutation.judging import KILLS, Case, Fate, Judge
 from pytest_aqe.mutation.mutants import Mutant, Source
@@ -61,16 +58,9 @@ class Mutating:
 
     def _lines(self) -> dict[str, int]:
         """Those to mutate, in each file."""
-        own, files, request = self._request.settings, self._run.files, self._request
-        for each in own.get("paths", ()):
-            if not any(is_within(name, each) for name in files):
-                raise BadInput(f"no file in {each} counts towards coverage")
-        names = [
-            name
-            for name in files
-            if name.endswith(".py") and not matches(name, own.get("exclude", ()))
-            if any(is_within(name, each) for each in own.get("paths", ["."]))
-        ]
+        own, request = self._request.settings, self._request
+        names = self._run.within(own.get("paths", ()))
+        names = [n for n in names if n.endswith(".py") and not matches(n, own.get("exclude", ()))]
         if not request.base:
             return dict.fromkeys(names, -1)
         changed = [each for each in names if each in (request.changed or ())]
@@ -99,7 +89,7 @@ class Mutating:
         is_by_one = fate.status in KILLS and fate.test
         return self._choosing.stamp_of(fate.test) if is_by_one else self._choosing.stamp(tests)
 
-    def judge(self) -> list[Judged]:
+    def judge(self, only_known: bool = False) -> list[Judged]:
         found, due = [], []
         for case, tests in self._cases():
             mutant = case.mutant
@@ -112,6 +102,8 @@ class Mutating:
                 found.append(Judged(mutant, Fate(*fate), mutant.diff(case.source), True))
             else:
                 due.append((case, tests))
+        if only_known:
+            return found
         try:  # what is done is kept, even after Ctrl-C
             found += self._judge(sorted(due, key=lambda each: each[0].at_import))
         finally:
@@ -135,7 +127,7 @@ class Mutating:
                 self._choosing.seconds,
             ),
             sorted({path for each in cases for path in each.paths}),
-            _own_paths(run.root),
+            own_paths(run.root),
         )
         # Tests that share a database or a port would fail each other.
         usual = 1 if self._choosing.shares_a_service else os.cpu_count() or 1
@@ -156,11 +148,6 @@ class Mutating:
                         f"{done:,} of {len(due):,} mutants, {survived:,} survived"
                     )
                 yield Judged(case.mutant, fate, case.mutant.diff(case.source))
-
-
-def _own_paths(root: Path) -> list[str]:
-    files = [root.resolve() / each for each in project_files(root)]
-    return [*map(str, {*files, *(folder for each in files for folder in each.parents)})]
 
 
 def judged(request: CheckRequest) -> list[Judged]:

@@ -120,6 +120,34 @@ OPERATIONS = (
         "run",
         "visual_compare",
     ),
+    Operation(
+        "contracts", "contracts:contracts", "Find what breaks an API.", "run", "contracts_validate"
+    ),
+    Operation(
+        "requirements",
+        "requirements:requirements",
+        "Show requirements beside their tests.",
+        "run",
+        "requirements_validate",
+    ),
+    Operation(
+        "chaos",
+        "chaos:chaos",
+        "Rerun tests with faults in files and sockets.",
+        "run",
+        "chaos_inject",
+    ),
+    Operation("load", "load:load", "Run a Locust file, and compare it with earlier runs."),
+    Operation(
+        "generate",
+        "generate:generate",
+        "Write tests, and keep those that prove useful.",
+        "run",
+        "tests_generate",
+    ),
+    Operation(
+        "tokens", "tokens:tokens", "Show what models have used and cost.", "read", "token_usage"
+    ),
     Operation("kg index", "graph:index", "Bring the graph of the code up to date.", "read"),
     Operation(
         "kg impact", "graph:impact", "List the code and tests that a change reaches.", "read"

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from pytest_aqe import documents
 from pytest_aqe.errors import BadInput
 
-MAX_BYTES = 50_000_000
 _NOT_FROM_AN_INDEX = frozenset(("editable", "virtual", "directory", "path", "git", "vcs", "file"))
 
 
@@ -36,11 +36,8 @@ def installed() -> list[Pin]:
 
 
 def locked(root: Path, name: str, within: tuple[str, ...] = ()) -> list[Pin]:
+    text = documents.text(documents.content(root / name))
     try:
-        if (root / name).stat().st_size > MAX_BYTES:
-            raise ValueError(f"it is larger than {MAX_BYTES // 1_000_000} MB")
-        content = (root / name).read_bytes()
-        text = content.decode(json.detect_encoding(content), "replace")
         if name.lower().endswith((".txt", ".in")):
             return list(_requirements(root, name, text, within))
         pairs = _pipfile(text) if text.lstrip().startswith("{") else _toml(text)

@@ -194,7 +194,7 @@ function showTrends() {
     chart("Time saved", (run) => run.seconds_saved, time, true),
     chart("Failures", (run) => run.failed, whole, true),
     chart("Line coverage", (run) => (100 * run.covered_lines) / run.lines, (each) => `${each.toFixed(1)}%`, false),
-    ...Object.entries(data.measures).flatMap(([check, runs]) => Object.keys(runs.at(-1).metrics).slice(0, 8).map((name) =>
+    ...Object.entries(data.measures).flatMap(([check, runs]) => Object.keys(runs.at(-1).metrics).filter((name) => name[0] !== "_").slice(0, 8).map((name) =>
       chart(`${check}: ${name}`, (run) => run.metrics[name], (each) => `${Number(each.toPrecision(3))}`, true, runs))),
   ].filter(Boolean);
   section("trends", "Trends", charts.length ? h("div", { class: "charts" }, charts) : h("p", {}, "Charts need two runs."));

@@ -1,0 +1,1 @@
+"""Faults in the input and output of the test's own process."""

@@ -1,0 +1,1 @@
+"""Requirements, and the tests that are linked to them."""

@@ -1,0 +1,71 @@
+"""Reads documents within limits, so that no file can take all of the time or the memory."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pytest_aqe.errors import BadInput
+
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 20_000_000, 100, 2_000_000
+
+
+def content(file: Path, most: int = MAX_BYTES) -> bytes:
+    try:
+        with file.open("rb") as opened:
+            found = opened.read(most + 1)
+    except OSError as error:
+        raise BadInput(f"{file.name} cannot be read: {error.strerror}") from error
+    if len(found) > most:
+        raise BadInput(f"{file.name} is larger than {most:,} bytes")
+    return found
+
+
+def text(raw: bytes) -> str:
+    return raw.decode(json.detect_encoding(raw), "replace")
+
+
+def parse(raw: bytes, name: str) -> Any:
+    """JSON or YAML."""
+    import yaml
+
+    own, loader = text(raw), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    try:
+        if own.lstrip()[:1] == "{" and not name.lower().endswith((".yml", ".yaml")):
+            found = json.loads(own)
+        else:
+            _measure_yaml(yaml.parse(own, loader))
+            found = yaml.load(own, loader)
+        _check_depth(found)
+    except RecursionError as error:
+        raise BadInput(f"{name} is nested over {MAX_DEPTH} deep") from error
+    except (ValueError, yaml.YAMLError) as error:
+        raise BadInput(f"{name} cannot be read: {' '.join(str(error).split())[:300]}") from error
+    return found
+
+
+def _measure_yaml(events: Iterable[Any]) -> None:
+    """With its aliases spelled out, and before it is built, which could overflow the C stack."""
+    total, sizes, opened = 0, dict[str, int](), list[tuple[str, int]]()
+    for event in events:
+        kind = type(event).__name__
+        if kind in ("MappingStartEvent", "SequenceStartEvent"):
+            opened.append((event.anchor, total))
+            sizes[event.anchor] = MAX_VALUES  # for an alias inside what it names
+        elif kind in ("MappingEndEvent", "SequenceEndEvent"):
+            anchor, before = opened.pop()
+            sizes[anchor] = total - before
+        total += sizes.get(event.anchor, 1) if kind == "AliasEvent" else 1
+        if len(opened) > MAX_DEPTH:
+            raise RecursionError
+        if total > MAX_VALUES:
+            raise ValueError(f"it holds over {MAX_VALUES:,} values")
+
+
+def _check_depth(document: Any) -> None:
+    level = [document]
+    for _ in range(MAX_DEPTH + 1):
+        holders = (each for each in level if isinstance(each, dict | list))
+        if not (level := [v for e in holders for v in (e.values() if isinstance(e, dict) else e)]):
+            return
+    raise RecursionError

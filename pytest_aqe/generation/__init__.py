@@ -1,0 +1,1 @@
+"""Writes tests, and keeps those that prove useful."""
