@@ -5,6 +5,7 @@ with `hookimpl`. An implementation may take fewer arguments than its specificati
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -57,7 +58,8 @@ class Format(NamedTuple):
     """For what cannot go to standard output."""
 
 
-class Event(NamedTuple):
+@dataclass(frozen=True)
+class Event:
     id: int
     time: float
     name: str

@@ -2,6 +2,7 @@
 
 import inspect
 import secrets
+import warnings
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
@@ -150,6 +151,8 @@ class Server(MCPServer[Any]):
             if not context.session.can_send_request:
                 return self._pause(runner, messages)
             try:
+                # Only clients of the protocol's older versions get here.
+                warnings.filterwarnings("ignore", "The sampling capability is deprecated")
                 answer = await context.session.create_message(
                     messages, max_tokens=_REPLY_TOKENS, related_request_id=context.request_id
                 )

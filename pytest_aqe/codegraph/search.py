@@ -11,15 +11,6 @@ from pytest_aqe.codegraph.graph import Graph, Node
 from pytest_aqe.errors import needs_extra
 from pytest_aqe.store import database
 
-_ENDINGS = ("ation", "ing", "ion", "ate", "ed", "er", "e")
-
-
-def _stems(text: str) -> frozenset[str]:
-    return frozenset(
-        next((w[: -len(e)] for e in _ENDINGS if w.endswith(e) and len(w) > len(e) + 2), w)
-        for w in words.of(text)
-    )
-
 
 def _title(node: Node) -> str:
     return node.own.name or node.path.removesuffix(".py")
@@ -30,15 +21,15 @@ class ByWords:
 
     def __init__(self, graph: Graph) -> None:
         self._entries = {
-            name: (own, own | _stems(f"{node.own.summary} {node.path}"))
+            name: (own, own | words.stems(f"{node.own.summary} {node.path}"))
             for name, node in graph.nodes.items()
-            for own in [_stems(_title(node))]
+            for own in [words.stems(_title(node))]
         }
         self._spread = Counter(word for _, each in self._entries.values() for word in each)
 
     def __call__(self, text: str) -> dict[str, float]:
         """Rare words count most, and most of all in a name."""
-        total, asked = len(self._entries), _stems(text)
+        total, asked = len(self._entries), words.stems(text)
         weights = {word: log(1 + total / (1 + self._spread[word])) for word in asked}
         whole = sum(weights.values())
         return {

@@ -71,5 +71,7 @@ def _python_in(stem: Path) -> Iterator[Path]:
     """The new module, or one file of the new folder."""
     if stem.with_suffix(".py").is_file():
         yield Path(stem.name + ".py")
+    elif stem.is_symlink():  # git knows the link, and nothing beyond it
+        yield from (Path(stem.name) for _ in islice(stem.rglob("*.py"), 1))
     elif not (stem / "pyvenv.cfg").exists():
         yield from (each.relative_to(stem.parent) for each in islice(stem.rglob("*.py"), 1))

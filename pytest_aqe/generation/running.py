@@ -22,7 +22,9 @@ class Seen(NamedTuple):
     body: tuple[str, ...]
     """Of the test. Empty if there is nothing to say, or the lines failed by accident."""
     steps: frozenset[tuple[int, int]]
-    is_too_long: bool = False
+    is_too_long: bool
+    kind: type
+    """Of the result."""
 
 
 def _too_long(*_: Any) -> None:
@@ -36,12 +38,13 @@ class Stage:
         for each in KNOWN.values():
             exec(each, self._names)
         self.writer, self._tracer = Writer(self._names, alias), Tracer([self.path])
+        self._kind: type = object
         self._root = os.getcwd() + os.sep
         signal.signal(signal.SIGALRM, _too_long)
 
     def run(self, program: Program) -> Seen:
         tracer, body, is_too_long = self._tracer, list[str](), False
-        tracer.steps, tracer.left = set(), _STEPS
+        tracer.steps, tracer.left, self._kind = set(), _STEPS, object
         try:
             try:
                 signal.setitimer(signal.ITIMER_REAL, _SECONDS, _SECONDS)
@@ -55,7 +58,10 @@ class Stage:
         except BaseException:  # the code may exit, too
             body = []
         return Seen(
-            tuple(body), frozenset(each[1:] for each in tracer.steps if each[2] >= 0), is_too_long
+            tuple(body),
+            frozenset(each[1:] for each in tracer.steps if each[2] >= 0),
+            is_too_long,
+            self._kind,
         )
 
     def _perform(self, program: Program) -> list[str]:
@@ -64,7 +70,7 @@ class Stage:
         is_statement = not _is_expression(last)
         try:
             exec(last if is_statement else f"result = {last}", names)
-            result = names.get("result")
+            self._kind = type(result := names.get("result"))
             said = self.writer.assertions("result", result) if not is_statement else []
         except (Exception, SystemExit) as error:
             if not self._is_meant(error) or not (name := self.writer.name_of(type(error))):

@@ -5,10 +5,11 @@ import inspect
 import json
 import os
 import random
+import re
 import textwrap
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property, partial
@@ -51,7 +52,7 @@ _IMPLICIT = (
     "__class_getitem__",
 )
 # It gives up early after this many calls for each target that found nothing new.
-_PATIENCE, _TO_EXPLORE, _VARIETY, _MOST_LINES = 4000, 0.6, 12, 6
+_PATIENCE, _TO_EXPLORE, _VARIETY, _MOST_LINES, _NEAR = 4000, 0.6, 12, 6, 60
 
 
 class Target(NamedTuple):
@@ -59,6 +60,9 @@ class Target(NamedTuple):
     owner: Any
     """Its class, if it is a method."""
     function: Any
+
+
+Tried = tuple[Target, Program, Seen]
 
 
 def _is_public(name: str) -> bool:
@@ -91,7 +95,7 @@ class Search:
         """For each step, the shortest that takes it and gives a test."""
         self._varied: dict[str, list[Program]] = defaultdict(list)
         self._reached: set[tuple[int, int]] = set()
-        self._by_line: dict[int, dict[Any, tuple[Target, Program, Seen]]] = defaultdict(dict)
+        self._by_line: dict[int, dict[Any, Tried]] = defaultdict(dict)
         self._subjects: dict[type, list[Program]] = defaultdict(list)
         self._slow = Counter[str]()
 
@@ -109,7 +113,8 @@ class Search:
                     and own not in _IMPLICIT
                 ):
                     found.append(Target(f"{name}.{own}", kind, function))
-        return [each for each in found if all(map(_is_public, each.name.split(".")))] or found
+        # The methods of a private class count too, as a public function may return one.
+        return [each for each in found if _is_public(each.name.rpartition(".")[2])] or found
 
     def _has_time(self, share: float) -> bool:
         return bool(monotonic() < self._start + share * self._job["seconds"])
@@ -122,7 +127,7 @@ class Search:
         arguments, given = self._values.arguments(
             target.function, name, int(bool(target.owner) and not isinstance(member, staticmethod))
         )
-        if not inspect.isfunction(member):
+        if not inspect.isfunction(member) and not (member and target.name[0] == "_"):
             return f"{alias}.{target.name}({arguments})", given
         if name == "__setitem__" and len(given) == 2:
             return "subject[{}] = {}".format(*given.values()), given
@@ -138,12 +143,12 @@ class Search:
                 return (f"given = {first}", call.replace(first, "given", 1)), given
             return (call,), given
         chance, known = self._chance, self._subjects[target.owner]
-        if known and chance.random() < 0.85:
+        if known and chance.random() < (0.85 if target.name[0] != "_" else 1):
             return (*chance.choice(known), call), given
         own = self._call(Target(self._classes[target.owner], None, target.owner))[0]
         return (f"subject = {own}", call), given
 
-    def _mutated(self, program: Program) -> Program:
+    def _mutated(self, program: Program, numbers: Sequence[str] = ()) -> Program:
         place = self._chance.randrange(len(program))
         nodes = [
             e
@@ -160,11 +165,19 @@ class Search:
             if isinstance(node, ast.List)
             else {}
         )
-        return replaced(program, place, node, self._values.varied(value))
+        is_bound = numbers and type(value) in (int, float) and self._chance.random() < 0.5
+        return replaced(
+            program,
+            place,
+            node,
+            self._chance.choice(numbers) if is_bound else self._values.varied(value),
+        )
 
     def _try(self, target: Target) -> bool:
         """Whether it found anything new."""
         known, given = self._varied[target.name], dict[str, str]()
+        if target.owner and target.name[0] == "_" and not self._subjects[target.owner]:
+            return False
         try:
             if known and self._chance.random() < 0.5:
                 program = self._mutated(
@@ -199,13 +212,14 @@ class Search:
                 own.setdefault(seen.body[-1], (target, program, seen))
         if "pytest.raises" in "".join(seen.body[-2:]) or len(program) >= _MOST_LINES:
             return
-        if is_new or self._chance.random() < 0.05:
-            if target.function in self._classes and len(program) == 1:
-                self._subjects[target.function].append((f"subject = {program[0]}",))
-            elif program[0].startswith("subject = "):
-                self._subjects[target.owner].append(
-                    program if seen.body[len(program) - 1] == program[-1] else program[:-1]
-                )
+        if not (is_new or self._chance.random() < 0.05):
+            return
+        if seen.kind in self._classes:
+            self._subjects[seen.kind].append((*program[:-1], f"subject = {program[-1]}"))
+            if len(program) == 1 and len(program[0]) < 80:
+                self._values.made[seen.kind].append(program[0])
+        if target.owner and "subject" in program[-1]:
+            self._subjects[target.owner].append(program)
 
     def explore(self) -> None:
         missing, idle = set(self._job["missing"]), 0
@@ -258,23 +272,41 @@ class Search:
             )
             if not (self._has_time(1) and (first or others)):
                 continue
-            usual = [(each, each.__code__) for own in live.values() for each in own]
-            try:
-                is_in = planting.swap(live, path, mutant.applied(source.text).decode(), mutant.home)
-                found = next(
-                    (
-                        e
-                        for e in (*first, *others)
-                        if is_in and self._stage.run(e[1]).body != e[2].body
-                    ),
-                    None,
-                )
-            finally:
-                for function, code in usual:
-                    function.__code__ = code
-            if found and self._stage.run(found[1]).body == found[2].body:
+            differing = partial(
+                self._differing, live, mutant.applied(source.text).decode(), mutant.home
+            )
+            near = self._near(source.text.split(b"\n")[mutant.line - 1], [*first, *others], lines)
+            if found := differing([*first, *others]) or differing([*near]):
                 known += [found] * (found not in known)
                 yield found[0], found[1], mutant.key
+
+    def _near(self, line: bytes, known: list[Tried], lines: range) -> Iterator[Tried]:
+        """Calls like those that reach a mutant, with values at the bounds that its line names."""
+        bounds = [
+            str(int(each) + n) for each in re.findall(rb"\b\d{1,9}\b", line) for n in (0, 1, -1)
+        ]
+        for _ in range(_NEAR if self._has_time(0.95) else 0):
+            target, program, _seen = self._chance.choice(known)
+            with suppress(SyntaxError, ValueError, TypeError, RecursionError, OverflowError):
+                seen = self._stage.run(program := self._mutated(program, bounds))
+                if seen.is_too_long:
+                    return
+                if seen.body and any(end in lines for _, end in seen.steps):
+                    yield target, program, seen
+
+    def _differing(
+        self, live: planting.Live, source: str, home: Any, known: list[Tried]
+    ) -> Tried | None:
+        usual = [(each, each.__code__) for own in live.values() for each in own]
+        try:
+            is_in = planting.swap(live, self._stage.path, source, home)
+            found = next(
+                (e for e in known if is_in and self._stage.run(e[1]).body != e[2].body), None
+            )
+        finally:
+            for function, code in usual:
+                function.__code__ = code
+        return found if found and self._stage.run(found[1]).body == found[2].body else None
 
     def candidates(self) -> Iterator[dict[str, Any]]:
         public = [*filter(_is_public, self._functions)]

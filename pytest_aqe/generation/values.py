@@ -91,6 +91,8 @@ class Values:
         for each in seeds.values:
             self._pools[type(ast.literal_eval(each))].append(each)
         self._drawn: dict[Any, list[str]] = {}
+        self.made: dict[type, list[str]] = defaultdict(list)
+        """Calls that are known to give an instance."""
         self.fitting: dict[str, list[str]] = defaultdict(list)
         """By the name of a parameter, the values with which some call got further."""
 
@@ -208,6 +210,10 @@ class Values:
                 else f"io.StringIO({self._plain(str)})"
             )
         kind = self._chance.choice(own or [kind])
+        if self.made[kind] and (kind.__name__[0] == "_" or self._chance.random() < 0.7):
+            return self._chance.choice(self.made[kind])
+        if kind.__name__[0] == "_":
+            return "None"
         if depth > 2 or not (name := self._writer.name_of(kind)):
             return "None"
         return f"{name}({self.arguments(kind, kind.__name__, 0, depth + 1)[0]})"

@@ -184,6 +184,7 @@ OPERATIONS = (
         "agents.commands:orchestrate",
         "Run a protocol, which is a graph of operations.",
     ),
+    Operation("route", "agents.routing:route", "Pick the command for a task in plain words."),
     Operation("protocols", "agents.commands:listing", "List the protocols.", "read"),
     Operation("events", "events:log", "List or replay what has happened.", ""),
     Operation("mcp", "agents.commands:mcp", "Serve the operations to a coding agent.", ""),

@@ -18,7 +18,15 @@ from weakref import WeakSet
 
 _ERRORS = {"timeout": errno.ETIMEDOUT, "reset": errno.ECONNRESET, "io-error": errno.EIO}
 _SOCKET_CALLS = ("connect", "send", "sendall", "sendto", "recv", "recv_into", "recvfrom")
-_NOT_THE_TESTS = ("_pytest.", "pytest_aqe.", "coverage.", "linecache", "tokenize", "importlib")
+_NOT_THE_TESTS = (
+    "_pytest.",
+    "pytest_aqe.plugin",
+    "pytest_aqe.record",
+    "coverage.",
+    "linecache",
+    "tokenize",
+    "importlib",
+)
 
 
 class Call(NamedTuple):

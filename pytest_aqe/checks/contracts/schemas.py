@@ -13,11 +13,11 @@ _TYPES = frozenset(("string", "number", "integer", "boolean", "array", "object",
 _FLOORS = ("minimum", "minLength", "minItems", "minProperties", "minContains")
 _CEILINGS = ("maximum", "maxLength", "maxItems", "maxProperties", "maxContains")
 _WIDER = {"int32": "int64", "float": "double"}
-# Whether one of these takes all that another does cannot be told in general.
+# Whether one of these takes all that another does cannot be told in general, so any change counts.
 _OPAQUE = (
     "not", "if", "then", "else", "contains", "patternProperties", "propertyNames",
     "dependentRequired", "dependentSchemas", "unevaluatedProperties", "unevaluatedItems",
-    "discriminator", "contentEncoding", "contentMediaType", REMOTE,
+    "discriminator", "contentEncoding", "contentMediaType", "second union", REMOTE,
 )  # fmt: skip
 _MOST_STEPS = 1_000_000
 _ANYTHING: dict[str, Any] = {}
@@ -72,6 +72,8 @@ def _normal(own: dict[str, Any]) -> dict[str, Any]:
         found["values"] = set(map(_canonical, [own["const"]] if "const" in own else own["enum"]))
     if union := own.get("oneOf") or own.get("anyOf"):
         found["union"] = union
+    if own.get("oneOf") and own.get("anyOf"):
+        found["second union"] = own["anyOf"]
     # A bound is a number and whether that is left out, with the stricter one as the greater.
     for key in (*_FLOORS, *_CEILINGS):
         sign, beyond = 1 if key in _FLOORS else -1, own.get(f"exclusive{key.title()}")
@@ -104,6 +106,8 @@ def _merge(into: dict[str, Any], part: dict[str, Any]) -> dict[str, Any]:
         elif key == "properties":
             both = into[key].keys() & value.keys()
             into[key] = into[key] | value | {n: {"allOf": [into[key][n], value[n]]} for n in both}
+        elif key == "union":
+            into["second union"] = [*into.get("second union", ()), value]
         elif key == "items":
             into[key] = {"allOf": [into[key], value]}
     return into
@@ -212,15 +216,12 @@ class Comparison:
                 writer.get(key),
                 _WIDER.get(writer.get(key, "")),
             ):
-                is_sure = key == "format" or key not in writer
-                yield Break("error" if is_sure else "warning", "", f"its {key} has changed")
+                yield Break("error", "", f"its {key} has changed")
         for key in _OPAQUE:
             if key in reader and _canonical(reader[key]) != _canonical(writer.get(key)):
-                yield Break(
-                    "warning",
-                    "",
-                    f"its {key.replace(REMOTE, 'remote schema')} has changed, which may break",
-                )
+                yield Break("error", "", f"its {key.replace(REMOTE, 'remote schema')} has changed")
+        if self._is_request and "default" in writer and writer["default"] != reader.get("default"):
+            yield Break("warning", "", "its default has changed")
 
     def _visible(self, flat: Flat, schema: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
         own, other_way = schema.get("properties") or {}, self._said("readOnly", "writeOnly")
