@@ -1,13 +1,13 @@
 """Picks the operation or the protocol for a task in plain words."""
 
 import os
+import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from math import log, sqrt
+from math import hypot, log
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -17,13 +17,30 @@ from pytest_aqe.errors import BadInput, needs_extra
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.operations.last_run import run_stamp
-from pytest_aqe.operations.registry import BY_COMMAND
+from pytest_aqe.operations.registry import BY_COMMAND, OPERATIONS
 from pytest_aqe.reports.terminal import printable
 from pytest_aqe.store import work
 
 _SIMILARITY, _SUCCESS, _CAPABILITY = 0.3, 0.4, 0.3
-_FITS, _ALIKE, _KEPT, _LONGEST, _PROTOCOL = 0.13, 0.4, 1000, 2000, "orchestrate --protocol "
+_FITS, _ALIKE, _KEPT, _LONGEST, _PROTOCOL = 0.17, 0.4, 1000, 2000, "orchestrate --protocol "
+_DOUBT, _UNKNOWN, _CENTRE, _HALF = 0.3, 3.0, 2.0, 3.0
 Words = frozenset[str]
+Vector = dict[str, float]
+# A task's own names say nothing of what is wanted, but their kinds do.
+_KINDS = (
+    (re.compile(r"\bhttps?://\S+"), " somepage "),
+    (re.compile(r'"[^"]*"|n.t\b'), " "),
+    (re.compile(r"\S*::\S+|(?<![\w/])test_\w+\b(?!\.py)"), " onetest "),
+    (re.compile(r"\btests?/\S*|\btest_\w+\.py"), " tests somepath "),
+    (re.compile(r"\b\w+(?:/[\w.]+)+|\b\w+\.py\b"), " somepath "),
+    (re.compile(r"\b[a-z]+_\w+"), " somecode "),
+)
+
+
+def _words(text: str) -> Words:
+    for pattern, kind in _KINDS:
+        text = pattern.sub(kind, text)
+    return words.stems(text.lower())
 
 
 class Target(NamedTuple):
@@ -35,43 +52,56 @@ class Target(NamedTuple):
 class Table:
     def __init__(self, targets: dict[str, Target]) -> None:
         self.targets = targets
-        self._spread = Counter(
-            w for e in targets.values() for w in frozenset().union(*e.terms, *e.texts)
+        counts = {
+            name: Counter(word for text in (*each.terms, *each.texts) for word in text)
+            for name, each in targets.items()
+        }
+        everywhere = sum(counts.values(), Counter[str]())
+        # A word counts for more, the fewer targets its uses are spread over.
+        self._weights = dict.fromkeys(everywhere, log(len(targets)))
+        for own in counts.values():
+            for word, uses in own.items():
+                share = uses / (everywhere[word] + _DOUBT)
+                self._weights[word] += share * log(share)
+        for word, uses in everywhere.items():
+            self._weights[word] *= uses / (uses + _DOUBT)
+        self._centres = {
+            name: self._unit({word: 1 + log(uses) for word, uses in own.items()})
+            for name, own in counts.items()
+        }
+        self._texts = {name: [*map(self.vector, e.texts)] for name, e in targets.items()}
+
+    def _unit(self, amounts: Vector) -> Vector:
+        own = {word: n * self._weights.get(word, _UNKNOWN) for word, n in amounts.items()}
+        length = hypot(*own.values())
+        return {word: each / length for word, each in own.items()}
+
+    def vector(self, text: Words) -> Vector:
+        return self._unit(dict.fromkeys(text, 1.0))
+
+    def similarity(self, task: Vector, name: str) -> float:
+        """To all that is said of the target, and to its nearest example."""
+        centre, *texts = (
+            sum(amount * other.get(word, 0) for word, amount in task.items())
+            for other in (self._centres[name], *self._texts[name])
         )
+        return min(1.0, _CENTRE * centre + max(texts) / 2)
 
-    def weight(self, own: Iterable[str]) -> float:
-        """A word counts for more, the fewer targets have it. One that none has says little."""
-        total = len(self.targets)
-        return sum(log(total / self._spread[w]) ** 2 if w in self._spread else 2 for w in own)
-
-    def likeness(self, one: Words, other: Words) -> float:
-        return self.weight(one & other) / (sqrt(self.weight(one) * self.weight(other)) or 1)
-
-    def similarity(self, task: Words, target: Target) -> float:
-        whole = self.weight(task & frozenset().union(*target.terms, *target.texts)) / (
-            self.weight(task) or 1
-        )
-        return (whole + max(self.likeness(task, each) for each in target.texts)) / 2
-
-    def capability(self, task: Words, target: Target) -> float:
+    def capability(self, task: Words, name: str) -> float:
         """How much of what it can do the task asks for."""
-        matched = frozenset().union(*(each for each in target.terms if each <= task))
-        return (own := self.weight(matched) + 2 * len(matched)) / (own + 12)
+        matched = frozenset().union(*(each for each in self.targets[name].terms if each <= task))
+        return (own := sum(self._weights[word] for word in matched)) / (own + _HALF)
 
 
 @cache
 def _table(own_protocols: tuple[tuple[str, str], ...]) -> Table:
-    targets = {}
-    for name, each in tomllib.loads(
-        Path(__file__).with_name("routes.toml").read_text(encoding="utf-8")
-    ).items():
-        texts = [*each["like"], *([BY_COMMAND[name].summary] if name in BY_COMMAND else [])]
-        terms = [*map(words.stems, each["terms"].split(","))]
-        targets[name] = Target(terms, [*map(words.stems, texts)], each.get("needs", []))
+    targets, file = {}, Path(__file__).with_name("routes.toml")
+    for name, each in tomllib.loads(file.read_text(encoding="utf-8")).items():
+        texts = each["like"].splitlines() + [e.summary for e in OPERATIONS if e.command == name]
+        terms = [*map(_words, each["terms"].split(","))]
+        targets[name] = Target(terms, [*map(_words, texts)], each.get("needs", []))
     for name, about in own_protocols:
-        targets[_PROTOCOL + name] = Target(
-            [words.stems(name)], [words.stems(f"{name} {about}")], []
-        )
+        targets[_PROTOCOL + name] = Target([_words(name)], [_words(f"{name} {about}")], [])
     return Table(targets)
 
 
@@ -132,7 +162,7 @@ def route(
     """Pick the command or the protocol for a task. Tell it later how that went."""
     if len(task) > _LONGEST:
         raise BadInput(f"a task may have {_LONGEST:,} characters")
-    table, asked = _table(_own_protocols(project.root)), words.stems(Masker(os.environ)(task))
+    table, asked = _table(_own_protocols(project.root)), _words(Masker(os.environ)(task))
     with work.connect(project.state) as db:
         for name, has_helped in ((helped, True), (failed, False)):
             if name and name not in table.targets:
@@ -149,16 +179,16 @@ def route(
             trials[name] += 1
             successes[name] += has_helped
     has = {"run": bool(run_stamp(project)), "git": bool(git.top_folder(project.root))}
-    routes = []
+    routes, vector = [], table.vector(asked)
     for name, target in table.targets.items():
         lacks = [
             each for each in target.needs if not (has[each] if each in has else find_spec(each))
         ]
         success = (successes[name] + 0.25) / (trials[name] + 0.5)
         parts = (
-            table.similarity(asked, target),
+            table.similarity(vector, name),
             success,
-            table.capability(asked, target) * (0.9 if lacks else 1),
+            table.capability(asked, name) * (0.9 if lacks else 1),
         )
         score = _SIMILARITY * parts[0] + _SUCCESS * parts[1] + _CAPABILITY * parts[2]
         operation = BY_COMMAND.get(name, BY_COMMAND["orchestrate"])

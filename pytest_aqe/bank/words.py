@@ -9,7 +9,7 @@ from math import hypot
 SIZE = 64
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|@[0-9a-f]{8}|[^\W\d_]+")
 _SAY_NOTHING = frozenset(("test", "self", "the", "a", "an", "of", "in", "is", "to", "py"))
-_ENDINGS = ("ation", "ating", "ated", "ing", "ion", "ure", "ate", "ed", "er", "ie", "e", "y")
+_ENDINGS = ("ation", "ating", "ated", "ing", "ion", "ure", "ate", "ed", "er", "ly", "ie", "e", "y")
 _FILLERS = frozenset((
     "and", "or", "for", "thi", "that", "it", "i", "me", "we", "our", "my", "you", "be", "are",
     "with", "on", "at", "please", "just", "some", "there", "s", "t", "so", "if", "as", "by", "from",

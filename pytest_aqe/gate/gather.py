@@ -199,7 +199,9 @@ class Gathering:
                 )
 
     def _baseline(self, stored: Mapping[str, Mapping[str, Any]]) -> Baseline:
-        run, gate = stored.get(baselines.PYTEST, {}), stored.get(baselines.GATE, {})
+        # Where pytest is not judged, its tests have not been removed.
+        run = stored.get(baselines.PYTEST, {}) if self.facts.report else {}
+        gate = stored.get(baselines.GATE, {})
         tests = {nodeid: Past(*each) for nodeid, each in run.get("outcomes", {}).items()}
         tests |= {nodeid: Past(each) for nodeid, each in gate.get("outcomes", {}).items()}
         own = 100 * run["covered_lines"] / run["lines"] if run.get("lines") else None

@@ -1,5 +1,6 @@
 """The one filter that every candidate passes through, whoever wrote it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -41,7 +42,12 @@ class Sieve:
         if new := [each for each in candidates if each.name not in fallen]:
             fallen |= self._run(new)
         self.fell.update(step for step, _ in fallen.values())
-        return {name: f"{step}. {error}".strip() for name, (step, error) in fallen.items()}
+        # What differs from run to run would keep the next prompt from the cache.
+        passing = re.compile(rf"{re.escape(str(self._sandbox.folder))}| at 0x[0-9a-f]+")
+        return {
+            name: passing.sub("", f"{step}. {error}").strip()[-1000:]
+            for name, (step, error) in fallen.items()
+        }
 
     def _run(self, new: list[Candidate]) -> dict[str, tuple[str, str]]:
         subject, everything = self._subject, [*(each.candidate for each in self.kept), *new]
@@ -81,7 +87,7 @@ class Sieve:
         except AqeError as error:
             return dict.fromkeys(places, (STEPS[1], str(error)))
         return {
-            n: (STEPS[1], str(each.notes or worker.output() or each.outcome)[-1000:])
+            n: (STEPS[1], str(each.notes or worker.output() or each.outcome))
             for n, each in answers.items()
             if each.outcome != "passed"
         }

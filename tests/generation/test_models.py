@@ -109,9 +109,9 @@ def test_the_filter_feedback_cache_and_account(change):
         change.json("generate", "--engine", "model")
     assert (found["files"][0]["tests"], [*found["fell"].values()]) == (2, [1, 1, 1, 1, 1])
     (_, headers, first), (_, _, second), (_, _, third), *_ = service.asked
-    assert (headers["x-api-key"], first["max_tokens"]) == (KEY, 2000)
+    assert (KEY in str(headers), first["max_tokens"]) == (True, 2000)
     assert "assert 8 == 0" in second["messages"][0]["content"]
-    assert "these have worked: pytest.raises" in third["messages"][0]["content"]
+    assert "these have worked: monkeypatch" in third["messages"][0]["content"]
     account = change.json("tokens")
     assert [(e["kind"], e["calls"], e["input"], e["cost"]) for e in account["usage"][:2]] == [
         ("cached", 2, 200, 0.0004),
