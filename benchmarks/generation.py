@@ -5,6 +5,7 @@ its package. Each peer may search for as long as the whole of our run took.
 """
 
 import argparse
+import ast
 import json
 import os
 import shutil
@@ -35,15 +36,23 @@ def ours(root, module, seconds, _):
 
 def pynguin(root, module, seconds, peers):
     options = f"--module-name={module}", f"--maximum-search-time={seconds}", "--seed=0"
-    places = "--project-path=.", "--output-path=tests", "--assertion-generation=SIMPLE"
-    run([peers / "pynguin", *options, *places], root, 10 * seconds)
+    # Every assertion that holds in a second process: the most that it can make.
+    options += "--assertion-generation=SIMPLE", "--filter-assertions-in-subprocess=True"
+    run(
+        [peers / "pynguin", *options, "--project-path=.", "--output-path=tests"], root, 10 * seconds
+    )
 
 
 def crosshair(root, module, seconds, peers):
-    functions = (root / (module.replace(".", "/") + ".py")).read_text().count("def ")
-    options = "--example_output_format=pytest", f"--per_condition_timeout={seconds / functions}"
-    text = run([peers / "crosshair", "cover", *options, module], root, 10 * seconds)
-    (root / "tests/test_found.py").write_bytes(text)
+    """One function at a time, so that a crash on one loses only that."""
+    tree = ast.parse((root / (module.replace(".", "/") + ".py")).read_bytes())
+    names = [each.name for each in tree.body if isinstance(each, ast.FunctionDef | ast.ClassDef)]
+    options = "--example_output_format=pytest", f"--per_condition_timeout={seconds / len(names)}"
+    for name in names:
+        text = run([peers / "crosshair", "cover", *options, f"{module}.{name}"], root, seconds)
+        (file := root / f"tests/test_{name}.py").write_bytes(text)
+        if subprocess.run([*PYTEST[:3], file], cwd=root, capture_output=True).returncode:
+            file.unlink()
 
 
 def score(root, module):
@@ -65,7 +74,7 @@ def main():
     parser.add_argument("peers", type=Path)
     parser.add_argument("modules", nargs="+")
     parser.add_argument("--seconds", type=int, default=10)
-    parser.add_argument("--tools", nargs="*", default=["pynguin", "crosshair"])
+    parser.add_argument("--tools", nargs="*", default=["pynguin"])
     options = parser.parse_args()
     scores = {
         tool: [] for tool in (ours, pynguin, crosshair) if tool.__name__ in ("ours", *options.tools)

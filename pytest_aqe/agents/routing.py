@@ -184,7 +184,7 @@ def route(
         lacks = [
             each for each in target.needs if not (has[each] if each in has else find_spec(each))
         ]
-        success = (successes[name] + 0.25) / (trials[name] + 0.5)
+        success = (successes[name] + 0.05) / (trials[name] + 0.1)
         parts = (
             table.similarity(vector, name),
             success,
