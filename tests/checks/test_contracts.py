@@ -69,6 +69,17 @@ def test_what_breaks_nothing(old, new):
     assert errors(old, new) == set()
 
 
+def test_named_variants_and_those_that_overlap():
+    def pets(*names):
+        own = {name: thing(name=TEXT) for name in names}
+        return {"anyOf": [{"$ref": f"{TREE['$ref']}/$defs/{n}"} for n in names], "$defs": own}
+
+    assert errors(pets("Dog", "Cat"), pets("Dog")) == {"request"}
+    assert errors(pets("Dog"), pets("Dog", "Cat")) == {"response"}
+    assert errors(pets("Dog", "Cat"), pets("Dog", "Kitten")) == set()
+    assert "request" in errors(thing("ab"), {"oneOf": [thing("a"), thing("b")]})
+
+
 LEAVES = st.fixed_dictionaries(
     {},
     optional={

@@ -57,8 +57,15 @@ class Flat:
     def variants(self, schema: dict[str, Any]) -> list[dict[str, Any]]:
         if "variants" not in schema:
             rest = {key: each for key, each in schema.items() if key != "union"}
-            schema["variants"] = [_merge(dict(rest), self(e)) for e in schema.get("union", ())]
+            schema["variants"] = [
+                _merge(dict(rest), self(each)) | {"named": _name(each)}
+                for each in schema.get("union", ())
+            ]
         return schema["variants"] or [schema]
+
+
+def _name(raw: Any) -> str:
+    return str(raw.get("$ref", "")).rpartition("/")[2] if isinstance(raw, dict) else ""
 
 
 def _normal(own: dict[str, Any]) -> dict[str, Any]:
@@ -150,17 +157,26 @@ class Comparison:
         return found
 
     def _of_unions(self, writer: dict[str, Any], reader: dict[str, Any]) -> Iterator[Break]:
+        """Clients make a type of each named variant, so another that fits is no stand-in."""
         readers = self._reader.variants(reader)
+        taken = {each.get("named") for each in self._writer.variants(writer)} - {"", None}
         for variant in self._by_type(writer):
+            name = variant.get("named")
+            own = [each for each in readers if name and each.get("named") == name]
             tried = []
-            for each in readers:
+            for each in own or [e for e in readers if not (name and e.get("named") in taken)]:
                 if (pair := (id(variant), id(each))) not in self._matched:
                     self._matched[pair] = []  # for a schema that holds itself
                     self._matched[pair] = self._compare(variant, each)
-                tried.append(own := self._matched[pair])
-                if not own:
+                tried.append(self._matched[pair])
+                if not tried[-1] and "union" in writer:
                     break
-            yield from min(tried, key=lambda own: (sum(e.level == "error" for e in own), len(own)))
+            if not tried:
+                yield Break("error", "", f"{self._said('no longer takes', 'may now be')} {name}")
+            elif "oneOf" in reader and "discriminator" not in reader and tried.count([]) > 1:
+                yield Break("error", "", "now fits more than one of its oneOf")
+            else:
+                yield from min(tried, key=lambda o: (sum(e.level == "error" for e in o), len(o)))
 
     def _by_type(self, writer: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """A list of types is a union too."""
