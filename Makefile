@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test test-programs lint
+.PHONY: docs demo test test-programs lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,9 @@ test: $(VENV)/.groups
 test-programs: $(VENV)/.groups
 	$(BIN)/python -m pip install --quiet --group programs
 	$(BIN)/python -m pytest -n auto -m programs $(ARGS)
+
+docs: $(VENV)/.groups
+	$(BIN)/python docs/reference/generate.py
 
 lint: $(VENV)/.groups
 	$(BIN)/ruff check .

@@ -68,7 +68,7 @@ async def loop(connect, file, old, new, tokenizer):
         finally:
             file.write_text(before)
         red = json.loads(text)
-        print(f"  {seconds:.2f}s, {len(tokenizer.encode(text))} tokens: {red['summary']}")
+        print(f"  {seconds:.2f}s, {len(tokenizer.encode(text).ids)} tokens: {red['summary']}")
         print(f"  suspect: {red['causes'][0].get('suspect')}")
         for name, key, given in (
             ("qe_tests_execute", "summary", {}),
@@ -112,7 +112,7 @@ def main():
         return cycles(options.cycles)
     for connect in (over_stdio, over_http):
         print(connect.__name__)
-        tokenizer = Tokenizer.from_file(options.tokenizer)
+        tokenizer = Tokenizer.from_file(options.tokenizer).compile()
         anyio.run(loop, connect, options.file, options.old, options.new, tokenizer)
     return None
 

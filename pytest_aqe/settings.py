@@ -17,24 +17,39 @@ TIERS = ("owed", "neighbours", "everything", "repeats")
 
 class Settings(NamedTuple):
     always_run: tuple[str, ...] = ()
+    """Patterns of tests that are always owed."""
     inputs: Mapping[str, tuple[str, ...]] = {}
+    """For each pattern of tests, the files that they read unseen."""
     ignore_inputs: tuple[str, ...] = ()
+    """Patterns of files, environment variables, programs and hosts that no verdict depends on."""
     environment: str = ""
+    """A name that keeps this environment's evidence apart from others in the same store."""
     reorder: bool = True
+    """With false, owed tests keep pytest's order."""
     miss_limit: int = 3
+    """How many missed tests switch skipping off."""
     retention_days: int = 30
+    """How long runs stay in the history."""
     rotation_days: float = 7
+    """The usual period within which a pass expires."""
     retry_budget: int = 20
+    """The most retries in one run."""
     repeat_new: int = 0
+    """How many times more new and edited tests run."""
     effort: str = TIERS[0]
+    """How much more than the owed tests to run."""
     gate: Mapping[str, Any] = {}
-    """Checked by the gate, which knows its plugins' rules."""
+    """The gate's thresholds. It checks them itself, since plugins add rules."""
     checks: Mapping[str, Mapping[str, Any]] = {}
     """Each check reads its own table."""
     suppress: Sequence[Mapping[str, Any]] = ()
+    """The findings to set aside."""
     allow_hosts: Sequence[str] = ()
+    """The hosts beside loopback that an agent may name."""
     daemon: Mapping[str, Any] = {}
+    """For each worker, its minutes or false."""
     generate: Mapping[str, Any] = {}
+    """The models that write tests, and their limits."""
 
     def environment_name(self, variables: Mapping[str, str]) -> str:
         """Evidence and history are kept apart for each of these."""
@@ -77,7 +92,7 @@ def _are_tables(values: Iterable[object]) -> bool:
     return all(isinstance(each, dict) for each in values)
 
 
-_EXPECTED: Expected = {
+EXPECTED: Expected = {
     "always_run": ("a list of test patterns", is_strings),
     "inputs": (
         "a table from test patterns to lists of path patterns",
@@ -127,7 +142,7 @@ def parse(tools: Mapping[str, Any]) -> Settings:
     table = tools.get("aqe", {})
     if not isinstance(table, dict):
         raise BadInput("[tool.aqe] in pyproject.toml must be a table")
-    check(table, _EXPECTED, "[tool.aqe]")
+    check(table, EXPECTED, "[tool.aqe]")
     return Settings(**table)
 
 

@@ -16,7 +16,7 @@ _TABLE = "[[tool.aqe.suppress]]"
 _COMMENT = re.compile(
     r"(#|//|<!--|/\*) *aqe: *ignore\[([^\]]+)\](.*?)(?:-->|\*/|#\}|$)", re.IGNORECASE
 )
-_EXPECTED: settings.Expected = {
+EXPECTED: settings.Expected = {
     **dict.fromkeys(("rule", "path", "fingerprint", "reason"), TEXT),
     "until": ("a date such as 2030-01-31, with no quotes", lambda value: type(value) is date),
 }
@@ -25,7 +25,7 @@ _EXPECTED: settings.Expected = {
 class Suppressions:
     def __init__(self, root: Path, entries: Sequence[Mapping[str, Any]]) -> None:
         for entry in entries:
-            settings.check(entry, _EXPECTED, _TABLE)
+            settings.check(entry, EXPECTED, _TABLE)
             if not (name := entry.get("rule") or entry.get("fingerprint")):
                 raise BadInput(f"each {_TABLE} needs a rule or a fingerprint")
             if not entry.get("reason", "").strip():

@@ -55,7 +55,7 @@ def _common_options() -> list[click.Parameter]:
     ]
 
 
-def _command(operation: Operation) -> click.Command:
+def command_of(operation: Operation) -> click.Command:
     function = operation.load()
     own = [_parameter(each) for each in list(inspect.signature(function).parameters.values())[1:]]
 
@@ -124,7 +124,7 @@ class _Operations(click.Group):
         if summary := GROUPS.get(self._prefix + cmd_name):
             return _Operations(f"{self._prefix}{cmd_name} ", name=cmd_name, help=summary)
         operation = BY_COMMAND.get(self._prefix + cmd_name)
-        return _command(operation) if operation else super().get_command(ctx, cmd_name)
+        return command_of(operation) if operation else super().get_command(ctx, cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -17,9 +17,8 @@ class Policy(NamedTuple):
     pytest: bool
 
 
-def parse(table: Mapping[str, Any], rules: Iterable[GateRule], where: str) -> Policy:
-    by_name = {each.name: each for each in rules}
-    expected: settings.Expected = {
+def expected(by_name: Mapping[str, GateRule]) -> settings.Expected:
+    return {
         **{name: _expected(rule) for name, rule in by_name.items()},
         "warn_only": (
             f"a list out of {', '.join(by_name)}",
@@ -30,7 +29,11 @@ def parse(table: Mapping[str, Any], rules: Iterable[GateRule], where: str) -> Po
         "allow_deferred": settings.SWITCH,
         "pytest": settings.SWITCH,
     }
-    settings.check(table, expected, where)
+
+
+def parse(table: Mapping[str, Any], rules: Iterable[GateRule], where: str) -> Policy:
+    by_name = {each.name: each for each in rules}
+    settings.check(table, expected(by_name), where)
     chosen = [DEFERRED._replace(blocks=not table.get("allow_deferred"))]
     chosen += [
         rule._replace(

@@ -21,7 +21,7 @@ _KEYS = {
     "compatible": "",
     "mcp": "",
 }
-_EXPECTED: settings.Expected = {
+EXPECTED: settings.Expected = {
     "kind": (f"one of {', '.join(_KEYS)}", lambda value: isinstance(value, str) and value in _KEYS),
     **dict.fromkeys(("model", "url", "key_variable"), settings.TEXT),
     **dict.fromkeys(("input_price", "output_price"), settings.between(0, 10**4)),
@@ -87,7 +87,7 @@ def configured(
     tables: Sequence[Mapping[str, Any]], allowed: Sequence[str] | None
 ) -> list[Provider]:
     for each in tables:
-        settings.check(each, _EXPECTED, "[[tool.aqe.generate.providers]]")
+        settings.check(each, EXPECTED, "[[tool.aqe.generate.providers]]")
         needed = {
             "kind",
             *["model"] * (each.get("kind") != "mcp"),

@@ -24,7 +24,7 @@ from pytest_aqe.operations.checking import Audit
 from pytest_aqe.operations.last_run import LastRun, last_run
 from pytest_aqe.reports.terminal import count, some
 
-_EXPECTED: settings.Expected = {
+EXPECTED: settings.Expected = {
     "paths": settings.TEXTS,
     "tests": settings.COUNT,
     "seed": settings.COUNT,
@@ -165,7 +165,7 @@ class _Experiment:
 
 
 def check(request: CheckRequest) -> Checked:
-    settings.check(request.settings, _EXPECTED, "[tool.aqe.checks.chaos]")
+    settings.check(request.settings, EXPECTED, "[tool.aqe.checks.chaos]")
     if not hasattr(os, "fork"):
         raise AqeError("it needs a system that can fork")
     project = Project(request.root, request.state, request.root)

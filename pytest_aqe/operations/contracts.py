@@ -23,7 +23,7 @@ from pytest_aqe.reports.terminal import some
 from pytest_aqe.settings import COUNT, TEXT, TEXTS, matches
 from pytest_aqe.web import hosts
 
-_EXPECTED: settings.Expected = {
+EXPECTED: settings.Expected = {
     **dict.fromkeys(("schemas", "packages"), TEXTS),
     **dict.fromkeys(("url", "app", "operation"), TEXT),
     **dict.fromkeys(("examples", "seed"), COUNT),
@@ -41,7 +41,7 @@ BROKEN = Rule(
 
 def check(request: CheckRequest) -> Checked:
     own = request.settings
-    settings.check(own, _EXPECTED, "[tool.aqe.checks.contracts]")
+    settings.check(own, EXPECTED, "[tool.aqe.checks.contracts]")
     require("contracts", "yaml")
     files = sorted({*project_files(request.root), *(request.changed or ())})
     names = own.get("schemas") or [

@@ -35,7 +35,7 @@ from pytest_aqe.reports.terminal import count, printable
 from pytest_aqe.source.outline import Function
 from pytest_aqe.store import database, work
 
-_EXPECTED: settings.Expected = {
+EXPECTED: settings.Expected = {
     "providers": (
         "a list of tables",
         lambda v: isinstance(v, list) and all(isinstance(e, dict) for e in v),
@@ -260,7 +260,7 @@ def generate(
     """
     at_least(1, modules=modules)
     own, seconds = settings.read(project.root).generate, seconds_in(time=time) * (engine != "model")
-    settings.check(own, _EXPECTED, "[tool.aqe.generate]")
+    settings.check(own, EXPECTED, "[tool.aqe.generate]")
     known = (
         providers.configured(own.get("providers", ()), project.hosts) if engine != "search" else []
     )

@@ -16,7 +16,7 @@ from pytest_aqe.store import database, measures
 from pytest_aqe.web import hosts
 
 _MOST_USERS, _MOST_SECONDS = 1000, 3600
-_EXPECTED: settings.Expected = {
+EXPECTED: settings.Expected = {
     **dict.fromkeys(("file", "host"), settings.TEXT),
     "users": (
         f"a whole number from 1 to {_MOST_USERS}",
@@ -42,7 +42,7 @@ OVER = Rule(
 
 def check(request: CheckRequest) -> Checked:
     own = {"file": "locustfile.py", "users": 10, "time": "30s", "max_errors": 1, **request.settings}
-    settings.check(own, _EXPECTED, "[tool.aqe.checks.load]")
+    settings.check(own, EXPECTED, "[tool.aqe.checks.load]")
     if "host" not in own:
         raise BadInput("name the service with --host, or the host setting")
     hosts.check(own["host"], request.hosts)

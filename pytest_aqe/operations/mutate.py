@@ -29,7 +29,7 @@ SURVIVED = Rule(
     "No test notices this fault",
     "Add a test that fails with this change. If it changes nothing, suppress it with that reason.",
 )
-_EXPECTED: settings.Expected = {
+EXPECTED: settings.Expected = {
     **dict.fromkeys(("paths", "exclude"), settings.TEXTS),
     "jobs": settings.COUNT,
     "fresh": settings.SWITCH,
@@ -47,7 +47,7 @@ class Judged(NamedTuple):
 
 class Mutating:
     def __init__(self, run: LastRun, request: CheckRequest) -> None:
-        settings.check(request.settings, _EXPECTED, "[tool.aqe.checks.mutation]")
+        settings.check(request.settings, EXPECTED, "[tool.aqe.checks.mutation]")
         if not hasattr(os, "fork"):
             raise AqeError("mutation testing needs a system that can fork")
         run.check_current()

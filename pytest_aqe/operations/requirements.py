@@ -27,7 +27,7 @@ from pytest_aqe.operations.last_run import last_run
 from pytest_aqe.reports.terminal import count, printable, some
 from pytest_aqe.settings import matches
 
-_EXPECTED: settings.Expected = {"paths": settings.TEXTS, "id_pattern": settings.TEXT}
+EXPECTED: settings.Expected = {"paths": settings.TEXTS, "id_pattern": settings.TEXT}
 _USUAL, _MAX_BYTES = ("*.feature", "*requirements*.md"), 2_000_000
 _RULES: dict[str, tuple[Level, str, str]] = {
     "failing": ("error", "A requirement's test fails", "Mend the code or the test."),
@@ -71,7 +71,7 @@ def _finding(kind: str, text: str, path: str, line: int, about: str) -> Finding:
 
 def _read(request: CheckRequest) -> Iterator[Requirement]:
     own = request.settings
-    settings.check(own, _EXPECTED, "[tool.aqe.checks.requirements]")
+    settings.check(own, EXPECTED, "[tool.aqe.checks.requirements]")
     try:
         pattern = re.compile(own.get("id_pattern", reading.ID)).pattern
     except re.error as error:

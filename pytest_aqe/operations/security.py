@@ -20,7 +20,7 @@ from pytest_aqe.operations.last_run import last_run
 from pytest_aqe.reports.terminal import count, printable
 from pytest_aqe.settings import SWITCH, TEXT, TEXTS
 
-_EXPECTED: settings.Expected = {
+EXPECTED: settings.Expected = {
     **dict.fromkeys(("include", "exclude", "rules", "locks", "sites"), TEXTS),
     **dict.fromkeys(("code", "tests", "dependencies"), SWITCH),
     "osv_url": TEXT,
@@ -37,7 +37,7 @@ Sites = Annotated[Sequence[str], "Read the headers of this URL of your own site.
 
 def check(request: CheckRequest, only_changed: bool = False) -> Checked:
     own = request.settings
-    settings.check(own, _EXPECTED, "[tool.aqe.checks.security]")
+    settings.check(own, EXPECTED, "[tool.aqe.checks.security]")
     parts: list[Callable[[], Checked]] = []
     if own.get("code", True):
         parts.append(partial(code.check, request, only_changed))
