@@ -21,7 +21,7 @@ import numpy as np
 import runs
 import suites
 
-from pytest_aqe.learning import tuning
+from pytest_aqe.learning import logistic
 from pytest_aqe.learning.model import Parameters, Record, features
 from pytest_aqe.store import runs as stored
 
@@ -103,7 +103,9 @@ def main() -> None:
         )
     table, model = np.array(rows, float).T, Parameters()
     if options.fit:
-        model = Parameters(tuning.fit(table[:-1], table[-1], model.weights, 10))
+        model = Parameters(
+            logistic.fit(table[:-1].T, table[-1], model.weights, 10).round(3).tolist()
+        )
         print(model.to_json())
     chances, failed = model.chance(table[:-1]), table[-1]
     for low, high in itertools.pairwise(BINS):

@@ -1,20 +1,21 @@
-"""Time gaps, the gate and the bank on a generated project. Run it where pytest-aqe is installed.
+"""Time, memory and state on a generated project. Run it where pytest-aqe is installed.
 
-The defaults give ten times the statements and source files of networkx.
+Each source file has ten functions, which call one of a hundred shared modules, and ten tests.
 """
 
 import argparse
-import resource
+import os
+import shutil
+import subprocess
 import sys
-import tempfile
+import time
 from pathlib import Path
 
 import runs
-from large import timed
 
 FUNCTION = """
 def f{0}(x):
-    y = x + {0}
+    y = shared.scale(x) + {0}
     if x > 5:
         y -= 1
         return y
@@ -24,34 +25,84 @@ def f{0}(x):
         raise ValueError(y)
     return y
 """
+SHARED, EDITED = "def scale(x):\n    return x * 2\n", "app/p0/m0.py"
+PYTEST = ["pytest", "-q", "-pbenchmark_deciding"]
 
 
-def main() -> None:
+def write(root, files):
+    texts = {"pytest.ini": "", "app/__init__.py": "", "tests/__init__.py": ""}
+    for file in range(files):
+        part = f"p{file // 100}"
+        code = "".join(map(FUNCTION.format, range(10)))
+        tests = "".join(f"def test_{n}(): assert m{file}.f{n}({n}) >= 0\n" for n in range(10))
+        texts |= {
+            f"app/{part}/__init__.py": "",
+            f"app/{part}/shared.py": SHARED,
+            f"app/{part}/m{file}.py": f"from app.{part} import shared\n{code}",
+            f"tests/{part}/__init__.py": "",
+            f"tests/{part}/test_m{file}.py": f"from app.{part} import m{file}\n{tests}",
+        }
+    for name, text in texts.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    runs.commit_all(root)
+
+
+def measure(root, *command):
+    """The seconds, the peak memory of the largest process, and the time to decide."""
+    env = os.environ | {"PYTHONPATH": str(runs.HERE / "observer"), "PYTHONDONTWRITEBYTECODE": ""}
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, "-m", *command], cwd=root, env=env, stdout=subprocess.PIPE, text=True
+    ) as process:
+        said = [each.strip() for each in process.stdout if each.startswith("deciding")]
+        _, status, usage = os.wait4(process.pid, 0)
+    assert not status, command
+    return time.perf_counter() - start, usage.ru_maxrss >> 10, "".join(said)
+
+
+def show(title, root, *command):
+    print("{:<12}{:8.2f} s{:6} MB  {}".format(title, *measure(root, *command)), flush=True)
+
+
+def edit(root, number):
+    text = (root / EDITED).read_text().split("\n")
+    text[3] = f"    y = shared.scale(x) + {number}"
+    (root / EDITED).write_text("\n".join(text))
+
+
+def state(root):
+    return (root / ".aqe/state.db").stat().st_size
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, default=3000)
-    parser.add_argument("--tests", type=int, default=10, help="for each file")
+    parser.add_argument("folder", type=Path, help="an earlier project there is used again")
+    parser.add_argument("--files", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=0, help="so many edits, each with a run")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        root = Path(scratch)
-        for folder in ("app", "tests"):
-            (root / folder).mkdir()
-            (root / folder / "__init__.py").touch()
-        (root / "pytest.ini").touch()
-        for file in range(options.files):
-            (root / f"app/m{file}.py").write_text("".join(map(FUNCTION.format, range(10))))
-            tests = (f"def test_{n}(): m{file}.f{n % 10}({n})\n" for n in range(options.tests))
-            (root / f"tests/test_m{file}.py").write_text(
-                f"from app import m{file}\n" + "".join(tests)
+    if not (root := options.folder).exists():
+        write(root, options.files)
+        show("plain, cold", root, *PYTEST)
+    shutil.rmtree(root / ".aqe", ignore_errors=True)
+    runs.git(root, "checkout", "-q", ".")
+    show("plain", root, *PYTEST)
+    for title in ("first run", "no change", "no change"):
+        show(title, root, *PYTEST, "--aqe")
+    print(f"state: {state(root) / options.files / 10:.0f} bytes a test")
+    for number in (1, 22):
+        edit(root, number)
+        show("one edit", root, *PYTEST, "--aqe")
+    show("gaps", root, "pytest_aqe", "coverage", "gaps")
+    show("gate", root, "pytest_aqe", "gate", "--base=HEAD")
+    times = []
+    for number in range(1, options.runs + 1):
+        edit(root, 10 ** (number % 3 + 4) + number)  # another size, or Python may miss the edit
+        times.append(measure(root, *PYTEST, "--aqe")[0])
+        if not number % 250:
+            print(
+                f"{number} runs: {state(root) >> 10} KB, median {sorted(times[-250:])[125]:.2f} s"
             )
-        runs.commit_all(root)
-        run = runs.pytest(sys.executable, root, ["--aqe"])
-        print(f"{len(run.ran)} tests in {run.seconds:.0f} s")
-        again = runs.pytest(sys.executable, root, ["--aqe-all", "-ptimed_feeding"]).output
-        print(*(each for each in again.splitlines() if each.startswith("feeding")))
-        print(f"no change {runs.pytest(sys.executable, root, ['--aqe']).seconds:.2f} s")
-        print(f"gaps {timed(sys.executable, root, 'coverage', 'gaps'):.2f} s")
-        print(f"gate {timed(sys.executable, root, 'gate', '--base=HEAD'):.2f} s")
-        print(f"most memory {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10} MB")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,22 @@
 """Reads documents within limits, so that no file can take all of the time or the memory."""
 
 import json
+import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pytest_aqe.errors import BadInput
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 20_000_000, 100, 2_000_000
+_SCALARS = {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0|[1-9]\d*)",
+    "float": r"[-+]?(0|[1-9]\d*|(?=\.\d))(\.\d*)?([eE][-+]?\d+)?",
+    "merge": "<<",
+}
 
 
 def content(file: Path, most: int = MAX_BYTES) -> bytes:
@@ -25,11 +34,25 @@ def text(raw: bytes) -> str:
     return raw.decode(json.detect_encoding(raw), "replace")
 
 
+@cache
+def _loader() -> Any:
+    """PyYAML follows YAML 1.1, in which NO is false and 1e6 is text. OpenAPI asks for JSON's types."""
+    import yaml
+
+    base = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    loader: Any = type("Loader", (base,), {"yaml_implicit_resolvers": {}})
+    for tag, pattern in _SCALARS.items():
+        loader.add_implicit_resolver(
+            f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$"), None
+        )
+    return loader
+
+
 def parse(raw: bytes, name: str) -> Any:
     """JSON or YAML."""
     import yaml
 
-    own, loader = text(raw), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    own, loader = text(raw), _loader()
     try:
         if own.lstrip()[:1] == "{" and not name.lower().endswith((".yml", ".yaml")):
             found = json.loads(own)

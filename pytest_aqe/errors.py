@@ -1,6 +1,7 @@
 """Errors that a user can act on. Each carries the exit code of the `aqe` command."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
@@ -19,6 +20,27 @@ class BadInput(AqeError):
 
 def described(error: Exception) -> str:
     return str(error) if isinstance(error, AqeError) else f"{type(error).__name__}: {error}"
+
+
+def hint(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """The end of a message about a name that is not known."""
+    from difflib import get_close_matches
+
+    near = get_close_matches(name, list(known), n=1, cutoff=cutoff)
+    return f": did you mean {near[0]!r}?" if near else ""
+
+
+@contextmanager
+def writing_to(path: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise AqeError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def require_fork() -> None:
+    if not hasattr(os, "fork"):
+        raise AqeError("this needs a system that can fork")
 
 
 @contextmanager

@@ -111,6 +111,13 @@ class Module(NamedTuple):
     """False for a compiled extension, and for a module loaded before recording began."""
 
 
+def modules_from_json(data: dict[str, Any]) -> dict[str, Module]:
+    return {
+        path: Module(name, inputs, writes_from_json(writes), traced)
+        for path, (name, inputs, writes, traced) in data.items()
+    }
+
+
 class Snapshot(NamedTuple):
     """The state of the world that a piece of evidence holds for."""
 

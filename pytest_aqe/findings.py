@@ -107,6 +107,8 @@ class Checked(NamedTuple):
     """What the base has, if the check has looked itself. Else the recorded baseline counts."""
     settles: Callable[[str, str], bool] | None = None
     """If it looked only at a part: whether an earlier finding's subject and path lie in that."""
+    beyond_base: Sequence[Finding] = ()
+    """Those findings that `on_base` says nothing of. For them the recorded baseline counts."""
 
     def joined(self, other: "Checked") -> "Checked":
         return Checked(
@@ -115,6 +117,8 @@ class Checked(NamedTuple):
             {**self.metrics, **other.metrics},
             [*self.notes, *other.notes],
             self.on_base,
+            None,
+            [*self.beyond_base, *(other.findings if other.on_base is None else ())],
         )
 
 

@@ -5,7 +5,7 @@ import re
 import stat
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from pytest_aqe import git
@@ -24,6 +24,20 @@ def _prefix(folder: str | Path) -> str:
     return os.path.join(folder, "")
 
 
+def is_environment(names: Container[str]) -> bool:
+    """Whether a folder with these entries is a virtual environment."""
+    return "pyvenv.cfg" in names or "conda-meta" in names
+
+
+def walk(top: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As os.walk, but around virtual environments."""
+    for folder, folders, files in os.walk(top):
+        if is_environment(files + folders):
+            folders.clear()
+        else:
+            yield folder, folders, files
+
+
 class Places:
     """Names paths as the store does: from the rootdir, unless they lie far outside it."""
 
@@ -32,6 +46,7 @@ class Places:
         self.local_packages = tuple(local_packages)
         """Folders in site-packages that hold a copy of the user's own code."""
         self.started = time.time_ns()
+        self.started_seconds = self.started / 1e9
         self._stat = os.stat
         self._roots = (_prefix(root), _prefix(root.resolve()))
         temp = os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp"

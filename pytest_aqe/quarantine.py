@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Collection
-from datetime import UTC, date, datetime
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ PASSES_TO_RELEASE = 20
 _TEXT = "a text that is not empty", lambda value: isinstance(value, str) and bool(value.strip())
 _EXPECTED: settings.Expected = {
     **dict.fromkeys(("id", "reason", "owner", "signature"), _TEXT),
-    "expires": ("a date such as 2030-01-31, with no quotes", lambda value: type(value) is date),
+    "expires": settings.DATE,
 }
 
 
@@ -26,19 +26,15 @@ class Entry(NamedTuple):
     signature: str
 
 
-def today() -> date:
-    return datetime.now(UTC).date()
-
-
 class Quarantine:
     def __init__(self, content: bytes = b"", name: str = FILENAME) -> None:
         self.entries: list[Entry] = []
-        self._today = today()  # before a test can freeze it
+        self._today = settings.today()  # before a test can freeze it
         try:
             tables = tomllib.loads(content.decode("utf-8-sig"))
         except (ValueError, RecursionError) as error:
             raise BadInput(f"cannot read {name}: {error}") from error
-        settings.check(tables, {"test": ("[[test]] tables", _are_tables)}, name)
+        settings.check(tables, {"test": settings.TABLES}, name)
         for place, table in enumerate(tables.get("test", ()), 1):
             settings.check(table, _EXPECTED, where := f"entry {place} of {name}")
             if lacking := _EXPECTED.keys() - table.keys():
@@ -61,7 +57,3 @@ class Quarantine:
 
     def excuses(self, nodeid: str, signatures: Collection[str]) -> bool:
         return nodeid in self.ids and self.objection(nodeid, signatures) is None
-
-
-def _are_tables(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(each, dict) for each in value)

@@ -6,11 +6,12 @@ import re
 import sys
 import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_aqe.errors import BadInput
+from pytest_aqe.errors import BadInput, hint
 
 TIERS = ("owed", "neighbours", "everything", "repeats")
 
@@ -80,12 +81,19 @@ Expected = Mapping[str, tuple[str, Callable[[Any], bool]]]
 TEXT = ("a string", lambda value: isinstance(value, str))
 TEXTS = ("a list of strings", is_strings)
 SWITCH = ("true or false", lambda value: isinstance(value, bool))
+DATE = ("a date such as 2030-01-31, with no quotes", lambda value: type(value) is date)
+TABLES = ("a list of tables", lambda value: isinstance(value, list) and _are_tables(value))
 COUNT = ("a whole number above 0", _is_count)
 
 
 def between(lowest: float, highest: float) -> tuple[str, Callable[[Any], bool]]:
     said = f"a number from {lowest:,} to {highest:,}"
     return said, lambda value: type(value) in (int, float) and lowest <= value <= highest
+
+
+def today() -> date:
+    """The same on every machine, for all that expires."""
+    return datetime.now(UTC).date()
 
 
 def _are_tables(values: Iterable[object]) -> bool:
@@ -116,7 +124,7 @@ EXPECTED: Expected = {
         "a table of tables (to switch a check on, name it in [tool.aqe.gate])",
         lambda value: isinstance(value, dict) and _are_tables(value.values()),
     ),
-    "suppress": ("a list of tables", lambda value: isinstance(value, list) and _are_tables(value)),
+    "suppress": TABLES,
 }
 
 
@@ -153,10 +161,7 @@ def read(root: Path) -> Settings:
 def check(table: Mapping[str, Any], known: Expected, where: str) -> None:
     for key, value in table.items():
         if key not in known:
-            from difflib import get_close_matches
-
-            nearest = get_close_matches(key.lower(), known, n=1, cutoff=0)[0]
-            raise BadInput(f"unknown setting {key!r} in {where}: did you mean {nearest!r}?")
+            raise BadInput(f"unknown setting {key!r} in {where}{hint(key.lower(), known, 0)}")
         expected, is_valid = known[key]
         if not is_valid(value):
             raise BadInput(f"{key} in {where} must be {expected}, not {value!r}")

@@ -18,7 +18,7 @@ _COMMENT = re.compile(
 )
 EXPECTED: settings.Expected = {
     **dict.fromkeys(("rule", "path", "fingerprint", "reason"), TEXT),
-    "until": ("a date such as 2030-01-31, with no quotes", lambda value: type(value) is date),
+    "until": settings.DATE,
 }
 
 
@@ -30,7 +30,9 @@ class Suppressions:
                 raise BadInput(f"each {_TABLE} needs a rule or a fingerprint")
             if not entry.get("reason", "").strip():
                 raise BadInput(f"the {_TABLE} for {name} needs a reason")
-        self._entries = [each for each in entries if each.get("until", date.max) >= date.today()]
+        self._entries = [
+            each for each in entries if each.get("until", date.max) >= settings.today()
+        ]
         self._root, self._comments = root, cache(self._read_comments)
 
     def applied(self, finding: Finding) -> Finding:

@@ -70,13 +70,15 @@ spec:
       }
       add "$AQE_PACKAGE"
       # If any of this fails, the gate says what is missing.
-      extras=$(aqe ci extras --checks="$AQE_CHECKS") || true
-      case $extras:$AQE_PACKAGE in
-        :*) ;;
-        *://*) add "pytest-aqe[$extras] @ $AQE_PACKAGE" || true ;;
-        *) add "${AQE_PACKAGE}[$extras]" || true ;;
-      esac
-      case $extras in *security*) aqe security install || true ;; esac
+      add_extras() {
+        extras=$(aqe ci extras --base="$AQE_BASE" --checks="$AQE_CHECKS") || true
+        case $extras:$AQE_PACKAGE in
+          :*) ;;
+          *://*) add "pytest-aqe[$extras] @ $AQE_PACKAGE" || true ;;
+          *) add "${AQE_PACKAGE}[$extras]" || true ;;
+        esac
+        case $extras in *security*) aqe security install || true ;; esac
+      }
 
 "$[[ inputs.job ]]-plan":
   extends: ".$[[ inputs.job ]]"
@@ -89,6 +91,7 @@ spec:
   script:
     - decided=$(aqe ci prepare --label="$AQE_LABEL" --step=plan --state-job="${CI_JOB_NAME%-plan}")
     - eval "$decided"
+    - add_extras
     - aqe ci plan --args="$AQE_ARGS" --everything="$AQE_EVERYTHING" --effort="$AQE_EFFORT" --shards="$[[ inputs.shards ]]"
   artifacts:
     paths:
@@ -102,6 +105,7 @@ spec:
   script:
     - decided=$(aqe ci prepare --label="$AQE_LABEL" --step=shard)
     - eval "$decided"
+    - add_extras
     - aqe ci test --args="$AQE_ARGS" --everything="$AQE_EVERYTHING" --effort="$AQE_EFFORT" --shard="${CI_NODE_INDEX:-1}/$CI_NODE_TOTAL"
   artifacts:
     paths:
@@ -122,6 +126,7 @@ spec:
   script:
     - decided=$(aqe ci prepare --label="$AQE_LABEL" --step=merge)
     - eval "$decided"
+    - add_extras
     - code=0; aqe ci judge --base="$AQE_BASE" --results="$AQE_RESULTS" --checks="$AQE_CHECKS" --step=merge || code=$?
     - if [ "$AQE_COMMENT" = true ]; then aqe comment --name="$CI_JOB_NAME" || echo "The verdict stands."; fi
     - exit "$code"

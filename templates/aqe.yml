@@ -72,15 +72,18 @@ spec:
       }
       add "$AQE_PACKAGE"
       # If any of this fails, the gate says what is missing.
-      extras=$(aqe ci extras --checks="$AQE_CHECKS") || true
-      case $extras:$AQE_PACKAGE in
-        :*) ;;
-        *://*) add "pytest-aqe[$extras] @ $AQE_PACKAGE" || true ;;
-        *) add "${AQE_PACKAGE}[$extras]" || true ;;
-      esac
-      case $extras in *security*) aqe security install || true ;; esac
+      add_extras() {
+        extras=$(aqe ci extras --base="$AQE_BASE" --checks="$AQE_CHECKS") || true
+        case $extras:$AQE_PACKAGE in
+          :*) ;;
+          *://*) add "pytest-aqe[$extras] @ $AQE_PACKAGE" || true ;;
+          *) add "${AQE_PACKAGE}[$extras]" || true ;;
+        esac
+        case $extras in *security*) aqe security install || true ;; esac
+      }
     - decided=$(aqe ci prepare --label="$AQE_LABEL")
     - eval "$decided"
+    - add_extras
     - aqe ci test --args="$AQE_ARGS" --everything="$AQE_EVERYTHING" --effort="$AQE_EFFORT"
     - code=0; aqe ci judge --base="$AQE_BASE" --results="$AQE_RESULTS" --checks="$AQE_CHECKS" || code=$?
     - if [ "$AQE_COMMENT" = true ]; then aqe comment --name="$CI_JOB_NAME" || echo "The verdict stands."; fi

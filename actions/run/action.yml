@@ -79,22 +79,7 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         PYTHON: ${{ inputs.python }}
-        AQE_CHECKS: ${{ inputs.checks }}
-      # An environment that uv has made has no pip.
-      run: |
-        add() {
-          if "$PYTHON" -P -c 'import pip' 2>/dev/null; then
-            "$PYTHON" -P -m pip install --quiet "$1"
-          else
-            uv pip install --quiet --compile-bytecode --python "$PYTHON" "$1"
-          fi
-        }
-        own=$(cd "$GITHUB_ACTION_PATH/../.." && pwd)
-        add "$own"
-        # If any of this fails, the gate says what is missing.
-        extras=$("$PYTHON" -P -m pytest_aqe ci extras --checks="$AQE_CHECKS") || true
-        if [[ $extras ]]; then add "${own}[$extras]" || true; fi
-        if [[ $extras == *security* ]]; then "$PYTHON" -P -m pytest_aqe security install || true; fi
+      run: bash "$GITHUB_ACTION_PATH/install.sh"
 
     - name: Find the base
       id: prepare
@@ -109,6 +94,19 @@ runs:
         GITHUB_TOKEN: ${{ inputs.token }}
       run: |
         "$PYTHON" -P -m pytest_aqe ci prepare --name="$AQE_NAME" --label="$AQE_LABEL" --step="$AQE_STEP"
+
+    - name: Install what the checks need
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        PYTHON: ${{ inputs.python }}
+        AQE_BASE: ${{ steps.prepare.outputs.base }}
+        AQE_CHECKS: ${{ inputs.checks }}
+      # If any of this fails, the gate says what is missing.
+      run: |
+        extras=$("$PYTHON" -P -m pytest_aqe ci extras --base="$AQE_BASE" --checks="$AQE_CHECKS") || true
+        if [[ $extras ]]; then bash "$GITHUB_ACTION_PATH/install.sh" "[$extras]" || true; fi
+        if [[ $extras == *security* ]]; then "$PYTHON" -P -m pytest_aqe security install || true; fi
 
     - name: Restore state
       if: ${{ inputs.step == '' || inputs.step == 'plan' }}

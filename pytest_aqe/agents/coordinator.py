@@ -15,9 +15,13 @@ from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.operations import events
 from pytest_aqe.operations.base import Project, Result, seconds_in
 from pytest_aqe.operations.registry import BY_COMMAND
-from pytest_aqe.reports.terminal import duration, printable
+from pytest_aqe.phrases import duration, printable
 
 _SHOWN_LINES = 12
+
+
+class _Nothing(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class Coordinator:
             )
         self._project, self._name, self._protocol = project, name, protocol
         self._about = {"protocol": name} | ({"trigger": by} if by else {})
-        self._values = {**protocol.parameters, **given}
+        self._values = {**dict.fromkeys(protocol.steps), **protocol.parameters, **given}
         self._done: dict[str, Done] = {}
         self._runners: list[Runner] = []
         self._idle: list[Runner] = []
@@ -115,14 +119,19 @@ class Coordinator:
         return next((f"{n} was {s}" for n, s in statuses.items() if wanted and s not in wanted), "")
 
     def _resolved(self, value: Any) -> Any:
-        """Raises LookupError for a part of a result that is not there."""
+        """Raises _Nothing where a result has an empty list or no value on the way."""
         if isinstance(value, list):
             return [each for each in map(self._resolved, value) if each is not None]
         if not (isinstance(value, str) and value[:1] == "$"):
             return value
         found: Any = self._values
         for key in value[1:].split("."):
-            found = found[int(key) if isinstance(found, list) else key]
+            try:
+                found = found[int(key) if isinstance(found, list) else key]
+            except (LookupError, TypeError, ValueError) as error:
+                if found is None or isinstance(error, IndexError):
+                    raise _Nothing from error
+                raise BadInput(f"{value} leads nowhere, as there is no {key}") from error
         return found
 
     def _step(self, name: str) -> Done:
@@ -134,7 +143,7 @@ class Coordinator:
                 key: own for key, v in step.given.items() if (own := self._resolved(v)) is not None
             }
             given = parameters.checked(self._project, BY_COMMAND[step.run], given)
-        except (LookupError, TypeError, ValueError):
+        except _Nothing:
             return Done(name, step.title, "skipped", ["there is nothing for it to work on"])
         except BadInput as error:
             return Done(name, step.title, "error", [str(error)])

@@ -7,12 +7,14 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 import jwt
 import uvicorn
 from mcp.server.auth.provider import AccessToken
 from mcp.server.auth.settings import AuthSettings
+from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -21,6 +23,7 @@ from pytest_aqe.agents.server import Server
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.operations.base import Project
 from pytest_aqe.store.database import make_folder
+from pytest_aqe.web.hosts import LOOPBACK
 
 RATE, BURST, _SHORTEST_TOKEN, _MAX_BYTES = 100, 200, 16, 1_000_000
 
@@ -116,7 +119,20 @@ def serve(project: Project, host: str, port: int, url: str, issuer: str, jwks: s
     )
     verifier = _Verifier(_tokens(project, not issuer), url, issuer, jwks)
     with listener, closing(Server(project, auth=auth, token_verifier=verifier)) as server:
-        app = Limited(server.streamable_http_app(host=host, max_request_body_size=_MAX_BYTES))
+        # A proxy may pass on the host that its client named.
+        names = [urlsplit(url).netloc, urlsplit(origin).netloc, "localhost:*", "127.0.0.1:*"]
+        security = TransportSecuritySettings(
+            enable_dns_rebinding_protection=host in LOOPBACK,
+            allowed_hosts=names,
+            allowed_origins=[
+                f"{scheme}://{each}" for each in names for scheme in ("http", "https")
+            ],
+        )
+        app = Limited(
+            server.streamable_http_app(
+                transport_security=security, max_request_body_size=_MAX_BYTES
+            )
+        )
         project.progress(f"listening on {origin}/mcp")
         uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)).run(
             [listener]

@@ -50,6 +50,11 @@ def _uses(operation: Operation) -> dict[str, list[Use]]:
     return {each.name: uses for each, _, _, uses in _declared(operation)}
 
 
+def refusal(name: str, error: ValidationError) -> BadInput:
+    said = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
+    return BadInput(f"{name}: {'; '.join(said)}")
+
+
 def checked(project: Project, operation: Operation, given: Mapping[str, Any]) -> dict[str, Any]:
     """As the operation takes them. A project with a list of hosts is an agent's."""
     for_agent = project.hosts is not None
@@ -58,8 +63,7 @@ def checked(project: Project, operation: Operation, given: Mapping[str, Any]) ->
     try:
         values = model(operation, for_agent).model_validate(given).model_dump(exclude_unset=True)
     except ValidationError as error:
-        said = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
-        raise BadInput(f"{operation.command}: {'; '.join(said)}") from error
+        raise refusal(operation.command, error) from error
     for name, value in values.items() if for_agent else ():
         uses = _uses(operation)[name]
         if Use.PYTEST in uses:

@@ -1,18 +1,17 @@
 """Reads and checks protocols, which are graphs of operations in YAML."""
 
-import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, Literal
 
+from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.cron import CronTrigger
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pytest_aqe import documents
 from pytest_aqe.agents import parameters
-from pytest_aqe.errors import BadInput
+from pytest_aqe.errors import BadInput, hint
 from pytest_aqe.operations import events
 from pytest_aqe.operations.base import seconds_in
 from pytest_aqe.operations.registry import BY_COMMAND
@@ -20,6 +19,13 @@ from pytest_aqe.operations.registry import BY_COMMAND
 FOLDER = "aqe-protocols"
 _MAX_BYTES, _MAX_STEPS = 100_000, 100
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat", "sun")
+
+
+def _weekdays(field: str) -> Iterator[str]:
+    for part in field.lower().replace("*", "0-6").split(","):
+        span, _, step = part.partition("/")
+        ends = [_DAYS.index(each) if each in _DAYS else int(each) for each in span.split("-")]
+        yield from _DAYS[ends[0] : (ends[-1] or 7 * bool(ends[0])) + 1 : int(step or 1)]
 
 
 class _Strict(BaseModel):
@@ -45,10 +51,16 @@ class Triggers(_Strict):
     schedule: str = ""
 
     def cron(self) -> Any:
-        """The scheduler counts weekdays from Monday, and cron from Sunday."""
-        *rest, days = self.schedule.split()
-        named = re.sub(r"(?<![/\d])[0-7]\b", lambda found: _DAYS[int(found[0])], days)
-        return CronTrigger.from_crontab(" ".join((*rest, re.sub(r"\bsun-", "sun,mon-", named))))
+        """The scheduler counts weekdays from Monday, and wants both kinds of day to match."""
+        if len(fields := self.schedule.split()) != 5:
+            raise BadInput("a schedule has five fields, as in cron")
+        minute, hour, day, month, weekday = fields
+        days = [(day, ",".join(_weekdays(weekday)))]
+        if "*" not in (day[0], weekday[0]):
+            days = [(day, "*"), ("*", days[0][1])]
+        return OrTrigger(
+            [CronTrigger.from_crontab(f"{minute} {hour} {a} {month} {b}") for a, b in days]
+        )
 
 
 class Protocol(_Strict):
@@ -65,10 +77,7 @@ class Protocol(_Strict):
 
 
 def _unknown(kind: str, name: str, known: Any) -> BadInput:
-    near = get_close_matches(name, list(known), n=1)
-    return BadInput(
-        f"there is no {kind} {name!r}" + (f": did you mean {near[0]!r}?" if near else "")
-    )
+    return BadInput(f"there is no {kind} {name!r}{hint(name, known)}")
 
 
 def _check(protocol: Protocol) -> None:
@@ -108,8 +117,7 @@ def read(file: Path) -> Protocol:
             f"{file.name}: its steps form a cycle: {' -> '.join(error.args[1])}"
         ) from error
     except ValidationError as error:
-        said = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
-        raise BadInput(f"{file.name}: {'; '.join(said)}") from error
+        raise parameters.refusal(file.name, error) from error
     except (BadInput, ValueError) as error:
         raise BadInput(f"{file.name}: {error}") from error
     return protocol

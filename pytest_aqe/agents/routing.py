@@ -18,7 +18,7 @@ from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.operations.last_run import run_stamp
 from pytest_aqe.operations.registry import BY_COMMAND, OPERATIONS
-from pytest_aqe.reports.terminal import printable
+from pytest_aqe.phrases import printable
 from pytest_aqe.store import work
 
 _SIMILARITY, _SUCCESS, _CAPABILITY = 0.3, 0.4, 0.3

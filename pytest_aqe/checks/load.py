@@ -11,7 +11,7 @@ from statistics import median
 
 from pytest_aqe.errors import AqeError
 
-FEWEST_RUNS, _MOST_RUNS, _GRACE = 3, 10, 30
+FEWEST_RUNS, _MOST_RUNS, _GRACE, _TO_FINISH = 3, 10, 30, 10
 LATENCIES = {"p50 ms": "50%", "p95 ms": "95%", "p99 ms": "99%"}
 # Locust counts whole milliseconds, and a few runs can agree by chance.
 _LEAST_SHARE, _LEAST_MS, _LEAST_POINTS, _TAIL = 0.25, 3, 1.0, 10
@@ -23,8 +23,15 @@ def measure(root: Path, file: str, host: str, users: int, seconds: float) -> dic
         options = {
             "locustfile": root / file, "host": host, "users": users, "spawn-rate": max(users, 10),
             "run-time": max(round(seconds), 1), "csv": f"{scratch}/run", "exit-code-on-error": 0,
+            "stop-timeout": _TO_FINISH, "loglevel": "INFO",
         }  # fmt: skip
-        command = [sys.executable, "-m", "locust", "--headless", "--only-summary"]
+        command = [
+            sys.executable,
+            "-m",
+            f"{__package__}.bounded_locust",
+            "--headless",
+            "--only-summary",
+        ]
         try:
             done = subprocess.run(
                 [*command, *(f"--{name}={value}" for name, value in options.items())],
@@ -43,6 +50,8 @@ def measure(root: Path, file: str, host: str, users: int, seconds: float) -> dic
             raise AqeError(f"Locust was stopped {_GRACE}s after its time was up") from error
         if done.returncode:
             raise AqeError(f"Locust failed: {done.stderr.decode(errors='replace').strip()[-500:]}")
+        if b"Not all users finished" in done.stderr:  # it counts only the requests that end
+            raise AqeError(f"requests still had no answer {_TO_FINISH}s after the time was up")
         rows, faults = (_rows(Path(scratch, f"run_{each}.csv")) for each in ("stats", "exceptions"))
     if faults:
         raise AqeError(f"{file} raised: {faults[0]['Message'][:300]}")

@@ -16,7 +16,7 @@ from pytest_aqe import __version__
 from pytest_aqe.errors import AqeError, described
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.registry import BY_COMMAND, GROUPS, Operation
-from pytest_aqe.reports.terminal import printable
+from pytest_aqe.phrases import printable
 
 _SHORT = {"output": ["-o"], "yes": ["-y"]}
 

@@ -1,8 +1,9 @@
 """What one file defines, imports and refers to."""
 
 import ast
-import warnings
 from typing import Any, NamedTuple
+
+from pytest_aqe.source.parse import tree_of
 
 _SUMMARY_WORDS = 40
 
@@ -112,8 +113,7 @@ class _Reader:
 def read(source: bytes) -> Facts:
     reader = _Reader()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            reader.define(ast.parse(source), "", "module")
+        reader.define(tree_of(source), "", "module")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         return Facts([Definition("", "module", 1, 1, [], [], [], "")], [], str(error) or "too deep")
     reader.facts.definitions.sort(key=lambda each: (each.first, bool(each.name)))

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from pytest_aqe.codegraph.facts import Definition, Facts
-from pytest_aqe.coverage.suite import is_test_name
+from pytest_aqe.testfiles import is_test_name
 
 GUESS = "may call"
 # A method of an unknown object is linked only if so few have its name, and no built-in type does.

@@ -6,7 +6,7 @@ from functools import cache
 from pytest_aqe import bits
 from pytest_aqe.codegraph.graph import Graph
 from pytest_aqe.coverage.runners import Runners
-from pytest_aqe.coverage.suite import is_test_name
+from pytest_aqe.testfiles import is_test_name
 
 
 class Tested:

@@ -9,6 +9,7 @@ from pytest_aqe.coverage.shapes import Shape
 from pytest_aqe.evidence import Arc, Kind, Snapshot
 from pytest_aqe.store.ledger import Ledger
 from pytest_aqe.store.versions import Version, pack_ids
+from pytest_aqe.testfiles import is_test_file
 
 _TOTALS = (
     "lines", "covered_lines", "measured_lines", "carried_lines", "unknown_lines", "branches",
@@ -110,21 +111,6 @@ def suite_coverage(
             file = file._replace(digest=digest, sources=[name], basis=basis)
         result[home] = result[home].joined(file) if home in result else file
     return dict(sorted(result.items()))
-
-
-def is_test_file(name: str, test_files: Collection[str]) -> bool:
-    *folders, file = name.split("/")
-    if file == "conftest.py" or "tests" in folders or folders[:1] == ["test"]:
-        return True
-    # With --doctest-modules, pytest collects the code under test as well.
-    return name in test_files and "test" in file
-
-
-def is_test_name(name: str) -> bool:
-    """Where pytest has not been asked."""
-    file = name.rpartition("/")[2]
-    is_named = file.startswith(("test_", "tests.")) or file.endswith("_test.py")
-    return is_named or is_test_file(name, ())
 
 
 def counted_slices(version: Version, counted: Container[int], with_children: bool) -> list[int]:

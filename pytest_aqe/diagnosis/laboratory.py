@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pytest_aqe import processes
 from pytest_aqe.errors import AqeError
-from pytest_aqe.places import CACHES
+from pytest_aqe.places import CACHES, walk
 
 _LEFT_OUT = CACHES | {".git", "node_modules", ".tox", ".nox"}
 _MOST_FILES, _MOST_BYTES = 100_000, 2_000_000_000
@@ -45,10 +45,7 @@ class Observation(NamedTuple):
 
 def _files(top: Path) -> dict[str, tuple[int, int]]:
     found: dict[str, tuple[int, int]] = {}
-    for folder, folders, files in os.walk(top):
-        if "pyvenv.cfg" in files or "conda-meta" in folders:
-            folders.clear()
-            continue
+    for folder, folders, files in walk(top):
         folders[:] = (each for each in folders if each not in _LEFT_OUT)
         links = (each for each in folders if os.path.islink(os.path.join(folder, each)))
         found[os.path.relpath(folder, top) + os.sep] = 0, 0

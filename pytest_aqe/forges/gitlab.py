@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
-from pytest_aqe.errors import BadInput
+from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.forges.comments import Comment, links_to
 from pytest_aqe.reports.markdown import Linker
 from pytest_aqe.verdict import Verdict
@@ -52,8 +52,17 @@ def download_artifact(
     environment: Mapping[str, str], branch: str, job: str, path: str, target: Path
 ) -> None:
     """One file of the job, from the branch's last pipeline that passed. Raises AqeError."""
-    api = Api(environment["CI_API_V4_URL"], {"JOB-TOKEN": environment.get("CI_JOB_TOKEN", "")}, 60)
     where = f"{quote(branch, safe='')}/raw/{quote(path)}?job={quote(job, safe='')}"
     url = f"{_project(environment)}/jobs/artifacts/{where}"
-    with api.open("GET", url) as response, target.open("wb") as file:
-        shutil.copyfileobj(response, file)
+
+    def download(header: str, token: str) -> None:
+        api = Api(environment["CI_API_V4_URL"], {header: token}, 60)
+        with api.open("GET", url) as response, target.open("wb") as file:
+            shutil.copyfileobj(response, file)
+
+    try:
+        download("JOB-TOKEN", environment.get("CI_JOB_TOKEN", ""))
+    except AqeError:  # on the Free tier, a job's token may not do this
+        if not (token := environment.get(TOKEN, "").strip()):
+            raise
+        download("PRIVATE-TOKEN", token)

@@ -2,7 +2,6 @@
 
 import ast
 import posixpath
-import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +14,7 @@ from pytest_aqe.git.changes import changed_files
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.quarantine import FILENAME, Quarantine
 from pytest_aqe.settings import Settings, matches
+from pytest_aqe.source.parse import tree_of
 
 _PROJECT = "pyproject.toml"
 
@@ -86,8 +86,7 @@ def _markers(source: bytes) -> list[str]:
     if b".aqe" not in source:
         return []
     try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = ast.walk(ast.parse(source))
+        nodes = ast.walk(tree_of(source))
     except (SyntaxError, ValueError, RecursionError):
         return []
     calls = (each for each in nodes if isinstance(each, ast.Call))

@@ -7,11 +7,12 @@ from contextlib import chdir
 from pathlib import Path
 
 from pytest_aqe import bits, settings
-from pytest_aqe.coverage.suite import FileCoverage, Files, is_test_file
+from pytest_aqe.coverage.suite import FileCoverage, Files
 from pytest_aqe.errors import AqeError
 from pytest_aqe.gate.base import Base
 from pytest_aqe.git.changes import Patch
 from pytest_aqe.places import Places
+from pytest_aqe.testfiles import is_test_file
 
 _LINES = ("report:exclude_lines", "report:exclude_also")
 _FILES = (

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
-from operator import or_
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pytest_aqe.coverage.patch import PatchFile
 from pytest_aqe.coverage.suite import Files
-from pytest_aqe.evidence import path_of
+from pytest_aqe.evidence import FAILING, path_of
 from pytest_aqe.findings import Finding, not_among, on_base
 from pytest_aqe.risk.assessing import Risk
 from pytest_aqe.verdict import FailedTest
@@ -53,6 +52,8 @@ class Facts:
     """By the check that gave them."""
     seen_on_base: dict[str, Mapping[str, int]] = field(default_factory=dict)
     """The base's fingerprints, from the checks that have looked at it themselves."""
+    beyond_base: dict[str, set[str]] = field(default_factory=dict)
+    """For those checks, the fingerprints of which only the recorded baseline can tell."""
     measures: dict[str, dict[str, float]] = field(default_factory=dict)
     """The metrics of each check."""
     retuned: list[str] = field(default_factory=list)
@@ -76,7 +77,7 @@ class Facts:
         if not self.baseline:
             return self.failed
         found = (
-            replace(each, failed_on_base=bool(past and past.outcome in ("failed", "error")))
+            replace(each, failed_on_base=bool(past and past.outcome in FAILING))
             for each in self.failed
             for past in [self.past(each.id)]
         )
@@ -84,9 +85,12 @@ class Facts:
 
     def known(self, check: str) -> Counter[str] | None:
         """How often the check gave each fingerprint on the base. None if that is not known."""
-        sources = (self.seen_on_base, self.baseline.findings if self.baseline else {})
-        found = [Counter(each[check]) for each in sources if check in each]
-        return reduce(or_, found) if found else None
+        recorded = self.baseline.findings.get(check) if self.baseline else None
+        if check not in self.seen_on_base:
+            return None if recorded is None else Counter(recorded)
+        # What a change broke last time is no excuse for breaking it again.
+        beyond = {key: n for key, n in (recorded or {}).items() if key in self.beyond_base[check]}
+        return Counter(self.seen_on_base[check]) | Counter(beyond)
 
     @cached_property
     def _unknown(self) -> list[tuple[str, Finding]]:

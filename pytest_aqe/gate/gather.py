@@ -22,8 +22,8 @@ from pytest_aqe.git import edits
 from pytest_aqe.git.changes import changed_files, changed_lines
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.impact.world import World
+from pytest_aqe.phrases import count, some
 from pytest_aqe.quarantine import Quarantine
-from pytest_aqe.reports.terminal import count, some
 from pytest_aqe.risk.assessing import assess
 from pytest_aqe.risk.knowledge import Knowledge
 from pytest_aqe.store import baselines
@@ -167,6 +167,7 @@ class Gathering:
         facts.notes += (f"{name}: {each}" for each in checked.notes)
         if checked.on_base is not None:
             facts.seen_on_base[name] = Counter(each.fingerprint for each in checked.on_base)
+            facts.beyond_base[name] = {each.fingerprint for each in checked.beyond_base}
 
     def compare_with_base(self) -> None:
         facts, base = self.facts, self._base

@@ -9,7 +9,7 @@ from pytest_aqe.coverage.suite import totals
 from pytest_aqe.evidence import path_of
 from pytest_aqe.gate.facts import Facts
 from pytest_aqe.hooks import hookimpl
-from pytest_aqe.reports.terminal import count, duration, percent, some
+from pytest_aqe.phrases import count, duration, percent, some
 from pytest_aqe.risk.knowledge import HIGH
 from pytest_aqe.verdict import GateRule, Reading
 

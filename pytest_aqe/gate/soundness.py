@@ -1,5 +1,6 @@
 """Finds the reasons why a run's results may not be the whole suite's, on the present code."""
 
+import os
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 from pytest_aqe.evidence import UNFINISHED, UNKNOWN
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.impact.world import World
-from pytest_aqe.reports.terminal import count, some
+from pytest_aqe.phrases import count, some
+from pytest_aqe.places import is_environment
 
 _EXITS = {
     1: "although no test failed",
@@ -39,9 +41,13 @@ def problems(
         yield f"not the whole suite has a result, as {why}"
     if outside := report["scope"].get("failing_outside"):
         yield f"the command left out tests that failed, and has no --aqe-whole: {some(outside)}"
-    due = (each for each in tests if each["status"] != "deferred")
-    if left := [each["id"] for each in due if each.get("outcome", UNFINISHED) == UNFINISHED]:
+    if left := unfinished(report):
         yield f"{count(len(left), 'owed test')} did not finish: {some(left)}"
+
+
+def unfinished(report: Mapping[str, Any]) -> list[str]:
+    due = (each for each in report["tests"] if each["status"] != "deferred")
+    return [each["id"] for each in due if each.get("outcome", UNFINISHED) == UNFINISHED]
 
 
 def changed_since(
@@ -73,5 +79,5 @@ def _python_in(stem: Path) -> Iterator[Path]:
         yield Path(stem.name + ".py")
     elif stem.is_symlink():  # git knows the link, and nothing beyond it
         yield from (Path(stem.name) for _ in islice(stem.rglob("*.py"), 1))
-    elif not (stem / "pyvenv.cfg").exists():
+    elif not is_environment(os.listdir(stem) if stem.is_dir() else ()):
         yield from (each.relative_to(stem.parent) for each in islice(stem.rglob("*.py"), 1))

@@ -3,13 +3,14 @@
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from importlib.util import decode_source
 from pathlib import Path
 
 from pytest_aqe.codegraph.graph import Graph
-from pytest_aqe.coverage.suite import is_test_name
 from pytest_aqe.generation.candidates import Candidate
 from pytest_aqe.generation.seeds import parse
 from pytest_aqe.generation.subject import Subject
+from pytest_aqe.testfiles import is_test_name
 
 _LONGEST, _MOST = 3000, 2
 _TECHNIQUES = re.compile(
@@ -37,9 +38,7 @@ class Prompting:
 
     def _text(self, name: str, missing: Collection[int] = ()) -> str:
         node = self._graph.nodes[name]
-        rows = (
-            (self._root / node.path).read_text(encoding="utf-8-sig", errors="replace").split("\n")
-        )
+        rows = decode_source((self._root / node.path).read_bytes()).split("\n")
         return "\n".join(
             rows[n - 1] + "  # MISSING" * (n in missing)
             for n in range(node.own.first, node.own.last + 1)

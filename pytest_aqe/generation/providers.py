@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 from pytest_aqe import fingerprints, settings
 from pytest_aqe.errors import AqeError, BadInput, described, needs_extra
@@ -26,6 +28,7 @@ EXPECTED: settings.Expected = {
     **dict.fromkeys(("model", "url", "key_variable"), settings.TEXT),
     **dict.fromkeys(("input_price", "output_price"), settings.between(0, 10**4)),
 }
+_STEERING = re.compile(r"OPENAI_|ANTHROPIC_|\w+_proxy$", re.IGNORECASE)
 REPLY_TOKENS, _TIMEOUT, _TO_OPEN, _REST, _KEPT_REPLIES = 2000, 180, 2, 60, 500
 
 
@@ -61,19 +64,30 @@ class Provider(NamedTuple):
             raise AqeError(f"{name} is not set")
         return os.environ[name] if name else "none"
 
-    def ask(self, prompt: str) -> Reply:
+    def _client(self, library: Any, kind: Any) -> Any:
+        """Only the settings say where a prompt goes, and with which headers."""
         url = self.url or ("http://localhost:11434/v1" if self.kind == "ollama" else None)
-        own: Any = {"api_key": self.key(), "base_url": url, "timeout": _TIMEOUT, "max_retries": 1}
+        is_local, key = url and hosts.host_of(url) in hosts.LOOPBACK, self.key()
+        with patch.dict(os.environ):
+            for name in [each for each in os.environ if _STEERING.match(each)]:
+                if is_local or not name.lower().endswith("_proxy"):
+                    del os.environ[name]
+            http = library.DefaultHttpxClient(follow_redirects=False)
+            return kind(
+                api_key=key, base_url=url, timeout=_TIMEOUT, max_retries=1, http_client=http
+            )
+
+    def ask(self, prompt: str) -> Reply:
         asked: Any = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
         with needs_extra("models"):
             library = import_module("anthropic" if self.kind == "anthropic" else "openai")
         if self.kind == "anthropic":
-            with library.Anthropic(**own) as client:
+            with self._client(library, library.Anthropic) as client:
                 message = client.messages.create(**asked, max_tokens=REPLY_TOKENS)
             text = "".join(each.text for each in message.content if each.type == "text")
             return Reply(text, message.usage.input_tokens, message.usage.output_tokens)
         limit = {"max_completion_tokens" if self.kind == "openai" else "max_tokens": REPLY_TOKENS}
-        with library.OpenAI(**own) as client:
+        with self._client(library, library.OpenAI) as client:
             answer = client.chat.completions.create(**asked, **limit)
         counts = (
             (answer.usage.prompt_tokens, answer.usage.completion_tokens)

@@ -2,10 +2,11 @@
 
 import ast
 import doctest
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
+
+from pytest_aqe.source.parse import tree_of
 
 _LONGEST, _MOST = 200, 2000
 
@@ -18,11 +19,8 @@ class Seeds(NamedTuple):
 
 
 def parse(source: bytes | str) -> ast.Module:
-    with (
-        suppress(SyntaxError, ValueError, RecursionError),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        return ast.parse(source)
+    with suppress(SyntaxError, ValueError, RecursionError):
+        return tree_of(source)
     return ast.Module([], [])
 
 

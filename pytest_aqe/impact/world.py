@@ -11,7 +11,7 @@ from pytest_aqe import fingerprints
 from pytest_aqe.evidence import UNKNOWN, Kind
 from pytest_aqe.fingerprints import ABSENT
 from pytest_aqe.impact.packages import Packages
-from pytest_aqe.places import CACHES
+from pytest_aqe.places import CACHES, walk
 from pytest_aqe.source.outline import Outline
 from pytest_aqe.store.cache import Cache
 
@@ -154,8 +154,8 @@ class World:
     def data_files(self) -> dict[str, str]:
         """The files that native code might read: all but code, documents and build products."""
         found: dict[str, str] = {}
-        for folder, folders, files in os.walk(self.root):
-            if "pyvenv.cfg" in files or "conda-meta" in folders or "state.db" in files:
+        for folder, folders, files in walk(self.root):
+            if "state.db" in files:
                 folders.clear()
                 continue
             folders[:] = (

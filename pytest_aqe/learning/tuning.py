@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pytest_aqe.learning import logistic
 from pytest_aqe.learning.model import SKIPPABLE, Parameters, Record, Signs, features
 
 # How firmly a fit holds to the weights in use, and the powers of cost to try with each.
@@ -90,28 +91,11 @@ class History:
         return found[:, -_MOST_ROWS:], failed[-_MOST_ROWS:]
 
 
-def fit(found: Any, failed: Any, start: Sequence[float], prior: float) -> list[float]:
-    """Logistic regression by Newton's method, drawn towards the weights at `start`."""
-    weights = np.array(start)
-    for _ in range(25):
-        chance = Parameters(list(weights)).chance(found)
-        slope = found @ (failed - chance) - prior * (weights - start)
-        curve = (found * chance * (1 - chance)) @ found.T + prior * np.eye(len(weights))
-        step = np.linalg.solve(curve, slope)
-        weights += step / max(1, abs(step).max())  # far from the best, a whole step overshoots
-        if abs(step).max() < 0.001:
-            break
-    return [round(float(each), 3) for each in weights]
-
-
-def brier(parameters: Parameters, found: Any, failed: Any) -> float:
-    """The mean squared error of the chances."""
-    return float(np.mean((parameters.chance(found) - failed) ** 2))
-
-
 def search(history: History, current: Parameters, end: int) -> Parameters:
     """The best on the runs before `end`. Only fitted weights are tried, so chances stay true."""
     found, failed = history.seen(current, 0, end)
-    fits = [fit(found, failed, current.weights, prior) for prior in _PRIORS]
+    fits = [
+        logistic.fit(found.T, failed, current.weights, prior).round(3).tolist() for prior in _PRIORS
+    ]
     candidates = [Parameters(each, power) for each in (current.weights, *fits) for power in _POWERS]
     return max((current, *candidates), key=lambda each: history.score(each, end=end))

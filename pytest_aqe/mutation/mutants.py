@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from pytest_aqe import fingerprints
+from pytest_aqe.source.parse import tree_of
 
 _SWAPS = {
     "==": ["!="], "!=": ["=="], "<": ["<=", ">="], "<=": ["<", ">"], ">": [">=", "<="],
@@ -99,8 +99,7 @@ class Source:
 
     @cached_property
     def mutants(self) -> list[Mutant]:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(self.text.decode())
+        tree = tree_of(self.text.decode())
         self._seen = Counter[str]()
         self._hashes: dict[tuple[int, int], str] = {}
         return sorted(self._walk(tree, None, (), None, ""), key=lambda each: each.start)

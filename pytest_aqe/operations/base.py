@@ -11,13 +11,16 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from enum import Enum, auto
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pytest_aqe import durations, found_secrets
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.masking import IN_CODE, Masker
 from pytest_aqe.store import database
 from pytest_aqe.texts import with_texts
+
+if TYPE_CHECKING:
+    from pytest_aqe.findings import CheckRequest
 
 _ROOT_FILES = (
     "pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini",
@@ -97,6 +100,10 @@ class Project:
         project = cls(root, start / state if state else root / ".aqe", start)
         found_secrets.recall(root, project.state)
         return project
+
+    @classmethod
+    def of(cls, request: "CheckRequest") -> "Project":
+        return cls(request.root, request.state, request.root, request.progress, request.hosts)
 
     def name(self, given: str | Path) -> str:
         """A path that the user gave, as the store names it."""

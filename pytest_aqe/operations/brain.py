@@ -11,7 +11,7 @@ from pytest_aqe.coverage.gaps import regions
 from pytest_aqe.errors import BadInput, needs_extra
 from pytest_aqe.operations.base import Project, Result, Use, at_least
 from pytest_aqe.operations.last_run import last_run
-from pytest_aqe.reports.terminal import printable, some
+from pytest_aqe.phrases import printable, some
 
 Domain = Literal["failures", "flakes", "coverage"]
 # The vectors are short, so more are fetched than are wanted, and then compared exactly.

@@ -4,7 +4,6 @@ import ast
 import os
 import random
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cache
@@ -14,7 +13,7 @@ from typing import Annotated, Any
 from pytest_aqe import bits, fingerprints, settings
 from pytest_aqe.checks.chaos import handlers
 from pytest_aqe.coverage.runners import Runners
-from pytest_aqe.errors import AqeError
+from pytest_aqe.errors import require_fork
 from pytest_aqe.evidence import SERVICE, Kind, is_within
 from pytest_aqe.findings import Checked, CheckRequest, Finding, Level, Rule
 from pytest_aqe.mutation.bench import Answer, Suite, Worker, own_paths
@@ -22,7 +21,8 @@ from pytest_aqe.operations import checking
 from pytest_aqe.operations.base import Project, Use
 from pytest_aqe.operations.checking import Audit
 from pytest_aqe.operations.last_run import LastRun, last_run
-from pytest_aqe.reports.terminal import count, some
+from pytest_aqe.phrases import count, some
+from pytest_aqe.source.parse import tree_of
 
 EXPECTED: settings.Expected = {
     "paths": settings.TEXTS,
@@ -67,8 +67,7 @@ class _Experiment:
         )
 
     def _parse(self, name: str) -> ast.AST:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse((self._run.root / name).read_bytes())
+        return tree_of((self._run.root / name).read_bytes())
 
     def _tests(self) -> list[int]:
         """Scratch files are no input, so a test also counts if it ran a line that opens one."""
@@ -166,9 +165,8 @@ class _Experiment:
 
 def check(request: CheckRequest) -> Checked:
     settings.check(request.settings, EXPECTED, "[tool.aqe.checks.chaos]")
-    if not hasattr(os, "fork"):
-        raise AqeError("it needs a system that can fork")
-    project = Project(request.root, request.state, request.root)
+    require_fork()
+    project = Project.of(request)
     with last_run(project) as run, tempfile.TemporaryDirectory(prefix="aqe-") as scratch:
         run.check_current()
         return _Experiment(run, request).conduct(Path(scratch))

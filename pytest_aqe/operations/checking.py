@@ -15,7 +15,7 @@ from pytest_aqe.git.changes import changed_files
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result
-from pytest_aqe.reports.terminal import count, printable
+from pytest_aqe.phrases import count, printable
 from pytest_aqe.store import database, measures, work
 from pytest_aqe.suppressions import Suppressions
 from pytest_aqe.texts import with_texts

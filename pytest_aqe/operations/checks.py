@@ -1,7 +1,7 @@
 """Offers the built-in checks to the gate. Each is imported only when it is run."""
 
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 
 from pytest_aqe.findings import Check, Checked, CheckRequest
 from pytest_aqe.hooks import hookimpl
@@ -21,8 +21,7 @@ EXTRAS = _FUNCTIONS.keys() - {"mutation", "chaos"}
 
 
 def _run(function: str, request: CheckRequest) -> Checked:
-    module, _, name = function.partition(":")
-    checked: Checked = getattr(import_module(f"pytest_aqe.operations.{module}"), name)(request)
+    checked: Checked = resolve_name(f"pytest_aqe.operations.{function}")(request)
     return checked
 
 

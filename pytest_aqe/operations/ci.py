@@ -24,9 +24,9 @@ from pytest_aqe.operations.checks import EXTRAS
 from pytest_aqe.operations.gate import gate, undecided
 from pytest_aqe.operations.merge import merge
 from pytest_aqe.operations.report import Results
+from pytest_aqe.phrases import percent, printable
 from pytest_aqe.reports import parts, saved, writing
 from pytest_aqe.reports.files import write_whole
-from pytest_aqe.reports.terminal import percent, printable
 from pytest_aqe.reports.wording import for_terminal
 from pytest_aqe.schedule.shards import FrozenPlan
 from pytest_aqe.store import database
@@ -113,10 +113,11 @@ class Extras(Result):
         return ",".join(self.extras)
 
 
-def extras(project: Project, *, checks: Checks = "") -> Extras:
-    """Name the extras that the gate's checks need."""
-    table = own_gate_table(project.root, Repository.around(project.root))
-    names = [*table.get("checks", ()), *_names(checks)]
+def extras(project: Project, *, base: options.Base = None, checks: Checks = "") -> Extras:
+    """Name the extras that the gate's checks need, the base's among them."""
+    tables = [own_gate_table(project.root, repository := Repository.needed(project.root))]
+    tables += [Base(repository, base, None).gate_table] if base else []
+    names = [*(name for each in tables for name in each.get("checks", ())), *_names(checks)]
     return Extras(sorted(EXTRAS.intersection(names)))
 
 

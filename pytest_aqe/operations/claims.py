@@ -11,8 +11,8 @@ from pytest_aqe.evidence import path_of
 from pytest_aqe.operations import events, gaps
 from pytest_aqe.operations.base import Project, Result, at_least, seconds_in
 from pytest_aqe.operations.last_run import LastRun, last_run
+from pytest_aqe.phrases import count, duration, printable
 from pytest_aqe.quarantine import PASSES_TO_RELEASE
-from pytest_aqe.reports.terminal import count, duration, printable
 from pytest_aqe.store import work
 
 Id = Annotated[str, "The item's id."]

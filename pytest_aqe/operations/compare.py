@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.evidence import FAILING
 from pytest_aqe.operations.base import Project, Result
-from pytest_aqe.reports.terminal import duration, printable
+from pytest_aqe.phrases import duration, printable
 from pytest_aqe.store import runs
 
 _SHOWN = 20

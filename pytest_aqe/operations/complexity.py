@@ -1,19 +1,19 @@
 """How hard the code is to test, to read and to change."""
 
 import ast
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import decode_source
 from typing import Annotated, Literal
 
-from pytest_aqe.coverage.suite import is_test_name
 from pytest_aqe.errors import AqeError, BadInput, needs_extra
 from pytest_aqe.evidence import is_within
 from pytest_aqe.operations.base import Project, Result, Use, at_least
 from pytest_aqe.operations.graph import Loaded
-from pytest_aqe.reports.terminal import count, printable
+from pytest_aqe.phrases import count, printable
+from pytest_aqe.source.parse import tree_of
+from pytest_aqe.testfiles import is_test_name
 
 
 @dataclass(frozen=True)
@@ -63,17 +63,16 @@ class Complexity(Result):
 def _functions(path: str, source: bytes) -> Iterator[Function]:
     with needs_extra("code"):
         from complexipy import code_complexity
-        from radon.complexity import cc_visit_ast
+        from radon.complexity import add_inner_blocks, cc_visit_ast
 
-    with warnings.catch_warnings(action="ignore"):
-        blocks = cc_visit_ast(tree := ast.parse(text := decode_source(source)))
+    blocks = cc_visit_ast(tree := tree_of(text := decode_source(source)))
     cognitive = {each.line_end: each.complexity for each in code_complexity(text).functions}
     ends = {
         n.lineno: n.end_lineno
         for n in ast.walk(tree)
         if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)
     }
-    for each in blocks:
+    for each in add_inner_blocks(blocks):
         if each.letter != "C":
             yield Function(
                 path,

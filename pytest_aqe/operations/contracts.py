@@ -19,7 +19,7 @@ from pytest_aqe.listing import project_files
 from pytest_aqe.operations import checking
 from pytest_aqe.operations.base import Base, Project, Use
 from pytest_aqe.operations.checking import Audit
-from pytest_aqe.reports.terminal import some
+from pytest_aqe.phrases import some
 from pytest_aqe.settings import COUNT, TEXT, TEXTS, matches
 from pytest_aqe.web import hosts
 
@@ -62,7 +62,8 @@ def check(request: CheckRequest) -> Checked:
             metrics={
                 "APIs": len(names) + len(own.get("packages", ())),
                 "breaks": len(found.findings),
-            }
+            },
+            beyond_base=(),
         )
     if own.get("url") or own.get("app"):
         if len(names) != 1:

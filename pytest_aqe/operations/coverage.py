@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from pytest_aqe import bits
 from pytest_aqe.coverage.patch import PatchFile, patch_coverage
-from pytest_aqe.coverage.suite import FileCoverage, Files, is_test_file, totals
+from pytest_aqe.coverage.suite import FileCoverage, Files, totals
 from pytest_aqe.git.changes import changed_files, changed_lines
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.operations.base import Base, Project, Result
 from pytest_aqe.operations.last_run import last_run
-from pytest_aqe.reports.terminal import count, line_ranges, percent, printable
+from pytest_aqe.phrases import count, line_ranges, percent, printable
+from pytest_aqe.testfiles import is_test_file
 
 _SHOWN = 20
 

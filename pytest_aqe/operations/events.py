@@ -13,7 +13,7 @@ import pluggy
 from pytest_aqe import hooks
 from pytest_aqe.hooks import Event
 from pytest_aqe.operations.base import Project, Result, at_least
-from pytest_aqe.reports.terminal import printable
+from pytest_aqe.phrases import printable
 from pytest_aqe.store import database, work
 
 KEPT = 2000

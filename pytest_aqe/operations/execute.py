@@ -10,12 +10,13 @@ from typing import Any
 
 from pytest_aqe import processes
 from pytest_aqe.errors import AqeError, BadInput
+from pytest_aqe.gate.soundness import unfinished
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.operations.last_run import read_report
 from pytest_aqe.operations.selection import PytestArguments
+from pytest_aqe.phrases import count, printable
 from pytest_aqe.reports import terminal, writing
-from pytest_aqe.reports.terminal import count, printable
 
 _SHARE = re.compile(r"\[ *(\d+%)\]$")
 
@@ -45,9 +46,10 @@ class Executed(Result):
     causes: list[Cause]
     failures: list[Failure]
     notices: list[str]
+    unfinished: int
 
     def is_bad(self) -> bool:
-        return self.exit_code != 0
+        return bool(self.exit_code or self.unfinished)
 
     def text(self) -> str:
         lines = [self.summary, *self.notices]
@@ -86,7 +88,9 @@ def execute(project: Project, pytest_args: PytestArguments = ()) -> Executed:
     """Run the tests that the edits can reach, for the whole suite's verdict and its causes."""
     writing.clear(project.state / "reports")
     project.progress("running the owed tests")
-    code, output = _pytest(project, ["--aqe", f"--aqe-dir={project.state}", "-q", *pytest_args])
+    # Nobody sees the tracebacks, and with many failures they take most of the time.
+    ours = "--aqe", f"--aqe-dir={project.state}", "-q", "--tb=line"
+    code, output = _pytest(project, [*ours, *pytest_args])
     try:
         report = read_report(project)
     except AqeError as error:
@@ -102,7 +106,10 @@ def execute(project: Project, pytest_args: PytestArguments = ()) -> Executed:
         if not (report["scope"]["is_narrowed"] or run["deferred"] or pytest_args)
         else "what ran"
     )
+    left = len(unfinished(report))
     verdict = f"pytest exited with {code}" if code else f"{whole} is green"
+    if left and not code:
+        verdict = f"{count(left, 'owed test')} did not finish"
     return Executed(
         code,
         f"{verdict}: {', '.join(f'{number:,} {name}' for name, number in counts.items())}",
@@ -118,4 +125,5 @@ def execute(project: Project, pytest_args: PytestArguments = ()) -> Executed:
         ],
         failures,
         report["notices"] + [output] * bool(code and not failures),
+        left,
     )

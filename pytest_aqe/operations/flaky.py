@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pytest_aqe.operations.base import Project, Result, at_least
 from pytest_aqe.operations.last_run import last_run
+from pytest_aqe.phrases import duration, printable
 from pytest_aqe.quarantine import Quarantine
-from pytest_aqe.reports.terminal import duration, printable
 
 _Z = 1.96
 

@@ -15,7 +15,7 @@ from pytest_aqe.git.changes import Patch, changed_lines
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.operations.base import Project, Result, at_least
 from pytest_aqe.operations.last_run import LastRun, last_run
-from pytest_aqe.reports.terminal import count, line_ranges, printable
+from pytest_aqe.phrases import count, line_ranges, printable
 from pytest_aqe.risk.knowledge import Knowledge
 from pytest_aqe.store import runs
 

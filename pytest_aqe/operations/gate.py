@@ -23,10 +23,10 @@ from pytest_aqe.operations import base as options
 from pytest_aqe.operations import checking, checks
 from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.operations.last_run import LastRun, read_report
+from pytest_aqe.phrases import some
 from pytest_aqe.reports import failures, saved, wording
 from pytest_aqe.reports.files import write_whole
 from pytest_aqe.reports.sarif import to_sarif
-from pytest_aqe.reports.terminal import some
 from pytest_aqe.store import database
 from pytest_aqe.store.cache import Cache
 from pytest_aqe.store.ledger import Ledger
@@ -163,7 +163,7 @@ class Judging:
                 [(project.root, each) for each in chosen.results]
                 + [(project.start, each) for each in self._results]
             )
-            self._run_checks(gathering, [*dict.fromkeys((*chosen.checks, *self._more))])
+            self._run_checks(gathering, [*dict.fromkeys((*chosen.checks, *self._more))], keep)
             gathering.compare_with_base()
             if keep:
                 with database.transaction(ledger.db):
@@ -182,7 +182,7 @@ class Judging:
         findings += (*new.values(), *(each for each in rest if not each.suppressed))
         return verdict, [each.masked(mask) for each in findings]
 
-    def _run_checks(self, gathering: Gathering, names: list[str]) -> None:
+    def _run_checks(self, gathering: Gathering, names: list[str], keep: bool) -> None:
         project, base, facts = self._project, self._base, gathering.facts
         own = settings.read(project.root)
         suppressions = Suppressions(project.root, own.suppress)
@@ -194,8 +194,9 @@ class Judging:
                 project, name, base.merge_base if base else None, facts.changed
             )
             gathering.add_checked(name, checked := _attempt(known.get(name), request))
-            checking.offer(request, name, checked, suppressions, is_whole=True)
-            checking.keep_metrics(request, name, checked.metrics)
+            if keep:
+                checking.offer(request, name, checked, suppressions, is_whole=True)
+                checking.keep_metrics(request, name, checked.metrics)
             facts.measures[name] = checking.shown(checked.metrics)
         for name, found in facts.findings.items():
             found[:] = map(suppressions.applied, found)

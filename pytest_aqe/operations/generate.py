@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 from pytest_aqe import bits, settings
 from pytest_aqe.bank.feeding import gap_text
 from pytest_aqe.coverage.covering import tests_running
-from pytest_aqe.errors import AqeError, BadInput, require
+from pytest_aqe.errors import AqeError, BadInput, require, require_fork, writing_to
 from pytest_aqe.evidence import Kind, path_of
 from pytest_aqe.generation import engines, providers
 from pytest_aqe.generation.candidates import Naming, file_of
@@ -31,15 +31,12 @@ from pytest_aqe.operations.base import Base, Project, Result, Use, at_least, sec
 from pytest_aqe.operations.graph import Loaded
 from pytest_aqe.operations.last_run import LastRun, last_run
 from pytest_aqe.operations.mutate import Mutating
-from pytest_aqe.reports.terminal import count, printable
+from pytest_aqe.phrases import count, printable
 from pytest_aqe.source.outline import Function
 from pytest_aqe.store import database, work
 
 EXPECTED: settings.Expected = {
-    "providers": (
-        "a list of tables",
-        lambda v: isinstance(v, list) and all(isinstance(e, dict) for e in v),
-    ),
+    "providers": settings.TABLES,
     **dict.fromkeys(("max_tokens", "rounds", "functions"), settings.COUNT),
     "max_cost": settings.between(0, 10**6),
 }
@@ -226,12 +223,10 @@ def _new_file(project: Project, subject: Subject, sieve: Sieve, write: bool) -> 
         project.root, name, file_of(subject.module, [each.candidate for each in sieve.kept])
     )
     if write:
-        try:
+        with writing_to(name):
             (project.root / name).parent.mkdir(parents=True, exist_ok=True)
             with (project.root / name).open("x", encoding="utf-8", newline="") as file:
                 file.write(text)
-        except OSError as error:
-            raise AqeError(f"cannot write {name}: {error.strerror}") from error
     diff = "\n".join(unified_diff([], text.splitlines(), os.devnull, f"b/{name}", lineterm=""))
     return NewFile(
         name, subject.path, len(sieve.kept), len(subject.missing - sieve.missing), diff + "\n"
@@ -268,8 +263,7 @@ def generate(
         raise BadInput("no model is configured: add [[tool.aqe.generate.providers]]")
     if seconds:
         require("generate", "hypothesis")
-    if not hasattr(os, "fork"):
-        raise AqeError("it needs a system that can fork")
+    require_fork()
     with (
         last_run(project) as run,
         work.connect(project.state) as db,

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,16 +15,16 @@ from pytest_aqe.codegraph import search as searching
 from pytest_aqe.codegraph.graph import GUESS, Graph
 from pytest_aqe.codegraph.tested import Tested
 from pytest_aqe.coverage.runners import Runners
-from pytest_aqe.coverage.suite import is_test_name
-from pytest_aqe.errors import AqeError, BadInput, needs_extra
+from pytest_aqe.errors import AqeError, BadInput, hint, needs_extra, writing_to
 from pytest_aqe.evidence import is_within, path_of
 from pytest_aqe.git.changes import changed_files, changed_lines
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.operations.base import Base, Project, Result, Use, at_least
 from pytest_aqe.operations.last_run import last_run, run_stamp
 from pytest_aqe.operations.report import Written
+from pytest_aqe.phrases import count, printable, some
 from pytest_aqe.reports.files import write_whole
-from pytest_aqe.reports.terminal import count, printable, some
+from pytest_aqe.testfiles import is_test_name
 
 _SHOWN, _DRAWN = 20, 40
 _NO_RUN = "not measured: run `pytest --aqe`"
@@ -138,10 +137,7 @@ def _named(project: Project, graph: Graph, target: str) -> list[str]:
         found = [name for name, own in dotted if own.endswith("." + target)]
     if not found:
         names = {name.rpartition("::")[2] for name in graph.nodes}
-        near = get_close_matches(target, names, n=1)
-        raise BadInput(
-            f"there is no file or symbol {target}" + (f": did you mean {near[0]}?" if near else "")
-        )
+        raise BadInput(f"there is no file or symbol {target}{hint(target, names)}")
     return [inner for each in found for inner in graph.within(each)]
 
 
@@ -380,5 +376,6 @@ def export(
         )
         text = "\n".join(networkx.generate_graphml(whole))
     if output:
-        write_whole(project.start / output, text)
+        with writing_to(output):
+            write_whole(project.start / output, text)
     return Written(format, str(output) if output else None, None if output else text)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pytest_aqe.errors import BadInput
 from pytest_aqe.operations.base import Project, Result, at_least
-from pytest_aqe.reports.terminal import count, duration, printable
+from pytest_aqe.phrases import count, duration, printable
 from pytest_aqe.settings import matches
 from pytest_aqe.store import database, runs
 

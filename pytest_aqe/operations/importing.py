@@ -18,7 +18,7 @@ from pytest_aqe.gate.imported.results import Imported
 from pytest_aqe.learning.model import Record
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result
-from pytest_aqe.reports.terminal import count
+from pytest_aqe.phrases import count
 from pytest_aqe.reports.writing import tally
 from pytest_aqe.store import database, runs
 from pytest_aqe.store.cache import Cache
@@ -50,7 +50,7 @@ def import_history(
 
     They never make a test fresh.
     """
-    own = settings.parse(settings.read_tool_tables(project.root))
+    own = settings.read(project.root)
     found, unmatched = _read(project, files)
     with closing(database.connect(project.state)) as db, database.transaction(db):
         ledger = Ledger(db, own.environment_name(os.environ), Cache(db))

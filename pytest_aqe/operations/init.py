@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from pytest_aqe import git, settings
-from pytest_aqe.errors import AqeError, BadInput
+from pytest_aqe.errors import BadInput, writing_to
 from pytest_aqe.onboarding import agents, workflows
 from pytest_aqe.onboarding.survey import Source, Survey, own_source, survey
 from pytest_aqe.operations.base import Project, Result
@@ -86,14 +86,12 @@ def init(
             return replace(proposal, status="declined")
     for each in proposal.changes:
         path = project.root / each.path
-        try:
+        with writing_to(each.path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("r+b" if path.exists() else "wb") as file:
                 old = file.read() if each.before_last else b""
                 file.seek(-each.before_last, os.SEEK_END)
                 file.write(each.addition.encode() + old[len(old) - each.before_last :])
-        except OSError as error:
-            raise AqeError(f"cannot write {each.path}: {error.strerror}") from error
     return replace(proposal, status="written")
 
 

@@ -5,14 +5,13 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
 
 from pytest_aqe.bank.feeding import Bank
 from pytest_aqe.diagnosis.inquiry import Case, Inquiry
 from pytest_aqe.diagnosis.laboratory import Copy, Laboratory
-from pytest_aqe.errors import BadInput
+from pytest_aqe.errors import BadInput, hint
 from pytest_aqe.evidence import path_of
 from pytest_aqe.git.changes import changed_files
 from pytest_aqe.git.repository import Repository
@@ -20,7 +19,8 @@ from pytest_aqe.impact.layout import Layout, Listing
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result, Use, seconds_in
 from pytest_aqe.operations.last_run import LastRun, last_run
-from pytest_aqe.reports.terminal import count, printable, remarks, some, suspect
+from pytest_aqe.phrases import count, printable, some
+from pytest_aqe.reports.terminal import remarks, suspect
 from pytest_aqe.store import database
 from pytest_aqe.store.ledger import OF_FAILURES
 
@@ -160,10 +160,7 @@ def _case(run: LastRun, given: str) -> Case:
         given if given in tests else run.project.name(path_of(given)) + given[len(path_of(given)) :]
     )
     if nodeid not in tests:
-        near = get_close_matches(given, tests, n=1)
-        raise BadInput(
-            f"the last run has no test {given}" + (f": did you mean {near[0]}?" if near else "")
-        )
+        raise BadInput(f"the last run has no test {given}{hint(given, tests)}")
     own, ledger = tests[nodeid], run.ledger
     layout = Layout({path: Listing.of(each[0]) for path, each in ledger.evidence(True).items()})
     ran = [

@@ -14,7 +14,7 @@ from pytest_aqe.git.repository import Repository
 from pytest_aqe.impact.packages import Installed, Packages
 from pytest_aqe.impact.world import World
 from pytest_aqe.operations.base import Project
-from pytest_aqe.reports.terminal import some
+from pytest_aqe.phrases import some
 from pytest_aqe.reports.writing import REPORT_VERSION
 from pytest_aqe.store import database
 from pytest_aqe.store.cache import Cache

@@ -14,6 +14,7 @@ from pytest_aqe.coverage.suite import Files, store_files
 from pytest_aqe.errors import BadInput
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result
+from pytest_aqe.phrases import count, printable
 from pytest_aqe.reports import parts, terminal, writing
 from pytest_aqe.reports.files import write_whole
 from pytest_aqe.store import database, merging, runs
@@ -32,11 +33,11 @@ class Merged(Result):
 
     def text(self) -> str:
         stores, shards = (
-            terminal.count(self.stores, "store"),
-            terminal.count(len(self.shards), "shard"),
+            count(self.stores, "store"),
+            count(len(self.shards), "shard"),
         )
         said = f"Merged {stores} and {shards}."
-        rest = [f"Not complete: {terminal.printable(self.incomplete)}"] if self.incomplete else []
+        rest = [f"Not complete: {printable(self.incomplete)}"] if self.incomplete else []
         return "\n".join((said, *self.summary, *rest))
 
 
@@ -117,7 +118,7 @@ def _keep(
     ledger.cache.save()
     started = max(each.started for each in found)
     if len(found) == report["run"]["shards"] and not runs.has(ledger.db, started):
-        days = settings.parse(settings.read_tool_tables(project.root)).retention_days
+        days = settings.read(project.root).retention_days
         keep_run(
             ledger,
             report,

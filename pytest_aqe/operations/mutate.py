@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pytest_aqe import bits, fingerprints, settings
 from pytest_aqe.coverage.runners import Runners
-from pytest_aqe.errors import AqeError
+from pytest_aqe.errors import AqeError, require_fork
 from pytest_aqe.findings import Checked, CheckRequest, Finding, Rule
 from pytest_aqe.git.changes import changed_lines
 from pytest_aqe.git.repository import Repository
@@ -21,7 +21,7 @@ from pytest_aqe.operations import checking
 from pytest_aqe.operations.base import Base, Project, Use, at_least
 from pytest_aqe.operations.checking import Audit
 from pytest_aqe.operations.last_run import LastRun, last_run
-from pytest_aqe.reports.terminal import count, some
+from pytest_aqe.phrases import count, some
 from pytest_aqe.settings import matches
 
 SURVIVED = Rule(
@@ -48,8 +48,7 @@ class Judged(NamedTuple):
 class Mutating:
     def __init__(self, run: LastRun, request: CheckRequest) -> None:
         settings.check(request.settings, EXPECTED, "[tool.aqe.checks.mutation]")
-        if not hasattr(os, "fork"):
-            raise AqeError("mutation testing needs a system that can fork")
+        require_fork()
         run.check_current()
         self._run, self._request, self._cache = run, request, run.ledger.cache
         self._runners = Runners(run.ledger)
@@ -151,7 +150,7 @@ class Mutating:
 
 
 def judged(request: CheckRequest) -> list[Judged]:
-    with last_run(Project(request.root, request.state, request.root)) as run:
+    with last_run(Project.of(request)) as run:
         return Mutating(run, request).judge()
 
 

@@ -16,13 +16,13 @@ from typing import Annotated, Any, Literal
 from pytest_aqe import __version__
 from pytest_aqe.bank import archive, patterns, words
 from pytest_aqe.bank.patterns import Pattern
-from pytest_aqe.errors import AqeError, BadInput
+from pytest_aqe.errors import BadInput, writing_to
 from pytest_aqe.evidence import History, path_of
 from pytest_aqe.learning.model import Parameters, Record
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.operations.brain import Domain
-from pytest_aqe.reports.terminal import printable
+from pytest_aqe.phrases import printable
 from pytest_aqe.store import database, tunings
 from pytest_aqe.store.cache import Cache
 from pytest_aqe.store.ledger import Ledger
@@ -116,10 +116,8 @@ def export(
             "inventory": {**Counter(each.domain for each in found), "tests": len(tests)},
         }
         members[archive.LOG] = "".join(each + "\n" for each in log).encode()
-        try:
+        with writing_to(output):
             archive.write(project.start / output, manifest, members, sign and project.start / sign)
-        except OSError as error:
-            raise AqeError(f"cannot write {output}: {error.strerror}") from error
     return Manifest.of(manifest, bool(sign))
 
 

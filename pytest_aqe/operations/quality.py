@@ -10,7 +10,8 @@ from typing import Annotated
 from pytest_aqe.evidence import Kind, path_of
 from pytest_aqe.operations.base import Project, Result, at_least
 from pytest_aqe.operations.last_run import LastRun, last_run
-from pytest_aqe.reports.terminal import printable
+from pytest_aqe.phrases import printable
+from pytest_aqe.testfiles import is_test_name
 
 _PARTS = ("faults", "coverage", "mutants", "stability", "simplicity", "speed")
 
@@ -55,7 +56,7 @@ def _lines_run(run: LastRun) -> dict[str, float]:
     sizes = {
         number: each.lines.bit_count()
         for path, digest in ledger.snapshot(snapshots[0]).sources.items()
-        if "test" not in path.rpartition("/")[2]
+        if not is_test_name(path)
         for number, each in ledger.versions.get(path, digest).slices.items()
         if each.kind != Kind.BODY
     }

@@ -11,9 +11,10 @@ import tomlkit
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.operations.base import Project, Result
 from pytest_aqe.operations.last_run import last_run
-from pytest_aqe.quarantine import FILENAME, PASSES_TO_RELEASE, Quarantine, today
+from pytest_aqe.phrases import printable
+from pytest_aqe.quarantine import FILENAME, PASSES_TO_RELEASE, Quarantine
 from pytest_aqe.reports.files import write_whole
-from pytest_aqe.reports.terminal import printable
+from pytest_aqe.settings import today
 from pytest_aqe.store import runs
 
 NodeId = Annotated[str, "The test's id."]

@@ -174,26 +174,31 @@ OPERATIONS = (
     Operation(
         "analyze files", "risk:files", "Rank files by the chance that they hold a defect.", "read"
     ),
-    Operation("analyze imports", "upkeep:imports", "Check the project's import-linter contracts."),
+    Operation("analyze imports", "layers:imports", "Check the project's import-linter contracts."),
     Operation("claims", "claims:listing", "List the work that can be claimed.", "read"),
     Operation("claims take", "claims:take", "Claim an item for a time."),
     Operation("claims hand-over", "claims:hand_over", "Give a claim to another."),
     Operation("claims release", "claims:release", "Give a claim up."),
     Operation(
         "orchestrate",
-        "agents.commands:orchestrate",
+        "agents.orchestrating:orchestrate",
         "Run a protocol, which is a graph of operations.",
     ),
     Operation("route", "agents.routing:route", "Pick the command for a task in plain words."),
-    Operation("protocols", "agents.commands:listing", "List the protocols.", "read"),
+    Operation("protocols", "agents.orchestrating:listing", "List the protocols.", "read"),
     Operation("events", "events:log", "List or replay what has happened.", ""),
-    Operation("mcp", "agents.commands:mcp", "Serve the operations to a coding agent.", ""),
-    Operation("daemon start", "agents.commands:start", "Start the daemon in the background.", ""),
-    Operation("daemon stop", "agents.commands:stop", "Stop it.", ""),
+    Operation("mcp", "agents.serving:mcp", "Serve the operations to a coding agent.", ""),
     Operation(
-        "daemon status", "agents.commands:status", "Show its workers' health and results.", "read"
+        "daemon start", "agents.supervising:start", "Start the daemon in the background.", ""
     ),
-    Operation("daemon run", "agents.commands:run", "Run it in the foreground.", ""),
+    Operation("daemon stop", "agents.supervising:stop", "Stop it.", ""),
+    Operation(
+        "daemon status",
+        "agents.supervising:status",
+        "Show its workers' health and results.",
+        "read",
+    ),
+    Operation("daemon run", "agents.supervising:run", "Run it in the foreground.", ""),
     Operation("init", "init:init", "Propose settings and a CI workflow.", ""),
     Operation("ci prepare", "ci:prepare", "Find the base, and decide which state to use.", ""),
     Operation("ci extras", "ci:extras", "Name the extras that the gate's checks need.", ""),

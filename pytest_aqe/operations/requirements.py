@@ -24,7 +24,7 @@ from pytest_aqe.operations import checking, graph
 from pytest_aqe.operations.base import Base, Project, Use
 from pytest_aqe.operations.checking import Audit
 from pytest_aqe.operations.last_run import last_run
-from pytest_aqe.reports.terminal import count, printable, some
+from pytest_aqe.phrases import count, printable, some
 from pytest_aqe.settings import matches
 
 EXPECTED: settings.Expected = {"paths": settings.TEXTS, "id_pattern": settings.TEXT}
@@ -120,7 +120,7 @@ def _reached(
 
 
 def _trace(request: CheckRequest) -> Traced:
-    project, found = Project(request.root, request.state, request.root), list(_read(request))
+    project, found = Project.of(request), list(_read(request))
     if not found:
         raise BadInput("no requirement was found: name the Markdown and Gherkin files")
     with last_run(project) as run:

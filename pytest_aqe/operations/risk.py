@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pytest_aqe.coverage.patch import patch_coverage
-from pytest_aqe.coverage.suite import Files, is_test_name, totals
+from pytest_aqe.coverage.suite import Files, totals
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.evidence import is_within
 from pytest_aqe.git import edits
@@ -15,13 +15,14 @@ from pytest_aqe.git.changes import changed_lines
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.operations.base import Base, Project, Result, Use, at_least
 from pytest_aqe.operations.last_run import last_run
-from pytest_aqe.reports.terminal import printable
+from pytest_aqe.phrases import printable
 from pytest_aqe.risk import learning
 from pytest_aqe.risk.assessing import Risk, assess
 from pytest_aqe.risk.knowledge import Knowledge
 from pytest_aqe.risk.model import with_coverage
 from pytest_aqe.store import database
 from pytest_aqe.store.cache import Cache
+from pytest_aqe.testfiles import is_test_name
 
 _SHOWN = 20
 

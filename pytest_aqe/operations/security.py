@@ -17,7 +17,7 @@ from pytest_aqe.operations import checking
 from pytest_aqe.operations.base import Base, Project, Result, Use
 from pytest_aqe.operations.checking import Audit, Found
 from pytest_aqe.operations.last_run import last_run
-from pytest_aqe.reports.terminal import count, printable
+from pytest_aqe.phrases import count, printable
 from pytest_aqe.settings import SWITCH, TEXT, TEXTS
 
 EXPECTED: settings.Expected = {
@@ -71,7 +71,7 @@ def _dependencies(request: CheckRequest) -> Checked:
     pins = [p for each in locks or () for p in packages.locked(request.root, each)]
     pins = pins if locks else packages.installed()
     request.progress(f"asking OSV about {count(len(pins), 'package')}")
-    project = Project(request.root, request.state, request.root)
+    project = Project.of(request)
     return osv.check(
         pins, request.settings.get("osv_url", osv.URL), cache(partial(_usage, project))
     )

@@ -6,18 +6,17 @@ import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
 from pytest_aqe import processes
-from pytest_aqe.errors import AqeError, BadInput
+from pytest_aqe.errors import AqeError, BadInput, hint, writing_to
 from pytest_aqe.evidence import path_of
 from pytest_aqe.masking import Masker
 from pytest_aqe.operations.base import Project, Result, Use, seconds_in
+from pytest_aqe.phrases import count, duration, printable
 from pytest_aqe.reports import terminal
 from pytest_aqe.reports.files import write_whole
-from pytest_aqe.reports.terminal import count, duration, printable
 from pytest_aqe.schedule import shards
 from pytest_aqe.settings import matches
 
@@ -131,10 +130,8 @@ def plan(
         report = _ask_pytest(project, pytest_args, f"--aqe-freeze={scratch}/plan.json")
         frozen = shards.FrozenPlan.read(Path(scratch, "plan.json"))
     if output:
-        try:
+        with writing_to(output):
             write_whole(project.start / output, frozen.to_json())
-        except OSError as error:
-            raise AqeError(f"cannot write {output}: {error.strerror}") from error
     run = report["run"]
     return Selection(
         [each for each in _tests(report) if each.owed],
@@ -155,9 +152,7 @@ def why(
     given = path_of(nodeid)
     wanted = (nodeid, project.name(given) + nodeid[len(given) :])
     if not (tests := [each for each in everything if matches(each.id, wanted)]):
-        near = get_close_matches(nodeid, [each.id for each in everything], n=1)
-        hint = f": did you mean {near[0]}?" if near else ""
-        raise BadInput(f"pytest selects no test {nodeid}{hint}")
+        raise BadInput(f"pytest selects no test {nodeid}{hint(nodeid, (e.id for e in everything))}")
     places = {(t.reason.path, t.reason.line) for t in tests if t.reason}
     source = {f"{p}:{line}": _line(project.root / p, line) for p, line in places if p and line}
     return Explanation(tests, source, report["notices"])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pytest_aqe.generation.engines import ADVISED, PLAIN
 from pytest_aqe.operations.base import Project, Result
-from pytest_aqe.reports.terminal import printable
+from pytest_aqe.phrases import printable
 from pytest_aqe.store import work
 
 _FEWEST = 5

@@ -79,7 +79,7 @@ def _search(
     rows: list[list[runs.Row]], current: Parameters, share: float
 ) -> tuple[Parameters, Trial | None]:
     with needs_extra("learn"):
-        from pytest_aqe.learning import tuning
+        from pytest_aqe.learning import logistic, tuning
 
     history = tuning.History(rows, share)
     if len(history.scored) < _FEWEST:
@@ -87,7 +87,7 @@ def _search(
     later = history.later()
     found, seen = tuning.search(history, current, later[0]), history.seen(current, later[0], None)
     scores = (history.score(each, start=later[0]) for each in (current, found))
-    errors = (tuning.brier(each, *seen) for each in (current, found))
+    errors = (logistic.brier(each.chance(seen[0]), seen[1]) for each in (current, found))
     return found, Trial(len(later), *(round(each, 4) for each in (*scores, *errors)))
 
 

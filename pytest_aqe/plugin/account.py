@@ -158,7 +158,7 @@ class Account:
         saved = sum(each["seconds"] for each in tests if each["status"] == "fresh")
         run: dict[str, Any] = {
             "started": time.strftime(
-                "%Y-%m-%dT%H:%M:%SZ", time.gmtime(context.places.started / 1e9)
+                "%Y-%m-%dT%H:%M:%SZ", time.gmtime(context.places.started_seconds)
             ),
             "seconds": round(seconds, 3),
             "mode": "select" if self._selects else "all",

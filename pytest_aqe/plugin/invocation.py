@@ -22,17 +22,34 @@ _FILTERS = frozenset((
     "collect_in_virtualenv", "keepduplicates", "markers", "norecursedirs", "python_files",
     "python_classes", "python_functions", "testpaths", "strict_markers", "strict_config",
 ))  # fmt: skip
-# Those that only change what is shown, where it goes, or how the tests are shared out.
-_HARMLESS = re.compile(
-    r"aqe|(no_)?cov|junit|xmlpath|log_(cli|file)|html|self_contained|report|json_report|cache|durations"
-    r"|verbos|quiet|console_|color|code_highlight|tb|show|full_?trace|no_header|no_summary|fold_"
-    r"|force_short|truncation|xfail_tb|disable_warnings|pastebin|debug|traceconfig|collectonly"
-    r"|file_or_dir|addopts|override_ini|inifilename|rootdir|basetemp|tmp_path_ret|plugins$|pyargs"
-    r"|lf$|failedfirst|newfirst|last_failed|stepwise|maxfail|continue_on|usepdb|trace$|minversion"
-    r"|numprocesses|maxprocesses|maxworker|maxsched|dist|tx$|px$|rsync|looponfail|loadgroup"
-    r"|loadscope|testrunuid|randomly_seed|random_order_seed|sugar|instafail|testmon|no.testmon"
-    r"|capture$|max_warnings|faulthandler"
-)
+# Those that only change what is shown, where it goes, or how the tests are shared out. They go by
+# their owner, since a project without that plugin may have an option of the same name.
+_HARMLESS = {
+    "_pytest": """addopts basetemp cache_dir cacheclear cacheshow capture code_highlight collectonly
+        color console_output_style continue_on_collection_errors debug disable_warnings durations
+        durations_min failedfirst faulthandler_timeout file_or_dir fold_skipped force_short_summary
+        fulltrace inifilename junit_duration_report junit_family junit_log_passing_tests
+        junit_logging junit_suite_name junitprefix last_failed_no_failures lf log_cli
+        log_cli_date_format log_cli_format log_cli_level log_file log_file_date_format
+        log_file_format log_file_level log_file_mode maxfail minversion newfirst no_header
+        no_summary override_ini pastebin plugins pyargs reportchars rootdir show_fixtures_per_test
+        showcapture showfixtures showlocals stepwise stepwise_reset stepwise_skip tbstyle
+        tmp_path_retention_count tmp_path_retention_policy trace traceconfig truncation_limit_chars
+        truncation_limit_lines usepdb usepdb_cls verbose verbosity_assertions verbosity_subtests
+        verbosity_test_cases xfail_tb xmlpath""",
+    "xdist": """dist distload loadgroup loadscopereorder looponfail looponfailroots maxprocesses
+        maxschedchunk maxworkerrestart numprocesses px rsyncdir rsyncdirs rsyncignore testrunuid
+        tx""",
+    "pytest_cov": """cov_append cov_branch cov_config cov_context cov_fail_under cov_precision
+        cov_report cov_source no_cov no_cov_on_fail""",
+    "pytest_randomly": "randomly_seed",
+    "random_order": "random_order_seed",
+    "pytest_html": "htmlpath self_contained_html",
+    "pytest_jsonreport": "json_report json_report_file",
+    "pytest_reportlog": "report_log",
+    "pytest_instafail": "instafail",
+    "pytest_sugar": "force_sugar",
+}
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _DRY = (
     "collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow",
@@ -70,6 +87,8 @@ class Invocation:
     def __init__(self, context: Context) -> None:
         self._context, self._config = context, context.config
         self._given = _given(context.config)
+        owned = " ".join(names for owner, names in _HARMLESS.items() if owner in sys.modules)
+        self._harmless = {*owned.split(), *(n for n in self._given if n.partition("_")[0] == "aqe")}
         self.named: list[str] = []
         """Test ids on the command line. Those tests always run."""
         self.paths: list[str] = []
@@ -92,7 +111,7 @@ class Invocation:
         found: dict[str, object] = {
             f"setting {name}": "set" if masking.is_secret(name) else value
             for name, value in self._given.items()
-            if name not in _FILTERS and not _HARMLESS.match(name)
+            if name not in _FILTERS and name not in self._harmless
         }
         plugins = {dist.project_name for _, dist in config.pluginmanager.list_plugin_distinfo()}
         found |= {
@@ -126,7 +145,7 @@ class Invocation:
 
     def outputs(self) -> list[str]:
         """Files that options name, such as a JUnit report, which are no input of any test."""
-        values = (self._given.get(name) for name in self._given if _HARMLESS.match(name))
+        values = (self._given[name] for name in sorted(self._harmless & self._given.keys()))
         texts = (text for v in values for text in (v.values() if isinstance(v, dict) else [v]))
         base = self._config.invocation_params.dir
         paths = (
@@ -140,6 +159,10 @@ class Invocation:
         if self._config.option.aqe_whole:
             return self.follows_last_run
         return bool(self.named or self._given.get("keyword") or self.follows_last_run)
+
+    @property
+    def counts_warnings(self) -> bool:
+        return "max_warnings" in self._given
 
     @property
     def follows_last_run(self) -> bool:
@@ -157,7 +180,7 @@ class Invocation:
             self.paths,
             self._hash(filters),
             must_collect,
-            context.places.started / 1e9,
+            context.places.started_seconds,
             effort,
             frozenset(context.quarantine.ids),
         )

@@ -13,12 +13,13 @@ from pytest_aqe.errors import AqeError
 from pytest_aqe.evidence import SLICES, UNKNOWN
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.plan import Plan
+from pytest_aqe.phrases import count
+from pytest_aqe.places import walk
 from pytest_aqe.plugin.account import Account
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.plugin.invocation import Invocation
 from pytest_aqe.record.recording import Recording
 from pytest_aqe.reports.files import write_whole
-from pytest_aqe.reports.terminal import count
 
 
 class Measuring:
@@ -168,10 +169,7 @@ class Measuring:
         patterns, skipped = config.getini("python_files"), config.getini("norecursedirs")
         tops = [top for each in config.getini("testpaths") for top in config.rootpath.glob(each)]
         for top in tops or [config.rootpath]:
-            for folder, folders, files in os.walk(top):
-                if "pyvenv.cfg" in files or "conda-meta" in folders:
-                    folders.clear()
-                    continue
+            for folder, folders, files in walk(top):
                 folders[:] = (
                     name for name in folders if not any(fnmatch(name, each) for each in skipped)
                 )

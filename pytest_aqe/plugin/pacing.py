@@ -29,7 +29,9 @@ def paced(
     option = context.config.option
     if option.aqe_budget is not None or option.aqe_confidence is not None:
         deadline = (
-            None if option.aqe_budget is None else context.places.started / 1e9 + option.aqe_budget
+            None
+            if option.aqe_budget is None
+            else context.places.started_seconds + option.aqe_budget
         )
         orders = orders._replace(deadline=deadline, stops_on_one_cause=True)
     point = _stopping_point(context, plan)

@@ -42,7 +42,7 @@ class Reporting:
         context = self._context
         report = self._account.report(
             int(session.exitstatus),
-            context.clock() - context.places.started / 1e9,
+            context.clock() - context.places.started_seconds,
             coverage=self._measuring.summary,
             scope=self._scope(),
             tree=tree.describe(self._plan, commits),
@@ -75,11 +75,13 @@ class Reporting:
 
     def feed_bank(self, report: dict[str, Any]) -> None:
         if self._account.results.results:
+            from pytest_aqe.plugin.feeding import Feeding
+
             with (
                 self._context.guard("the bank was not fed"),
                 database.transaction(self._plan.ledger.db),
             ):
-                feeding = explaining.Feeding(report, self._account)
+                feeding = Feeding(report, self._account)
                 feeding.failures()
                 feeding.flakes()
                 feeding.coverage(self._measuring.gained)

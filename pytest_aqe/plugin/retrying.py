@@ -109,7 +109,8 @@ def _is_rerun_by_another(item: pytest.Item) -> bool:
     config = item.config
     if not hasattr(config.option, "reruns"):
         return False
-    return bool(item.get_closest_marker("flaky") or config.option.reruns or config.getini("reruns"))
+    asked = config.option.reruns or getattr(config.option, "force_reruns", 0)
+    return bool(item.get_closest_marker("flaky") or asked or config.getini("reruns"))
 
 
 def _forget_failed_set_up(item: Any) -> None:

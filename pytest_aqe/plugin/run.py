@@ -8,6 +8,7 @@ import pytest
 
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.suspects import Suspects
+from pytest_aqe.phrases import printable
 from pytest_aqe.plugin import pacing, pytest_cov, showing
 from pytest_aqe.plugin.account import Account
 from pytest_aqe.plugin.context import Context
@@ -80,6 +81,8 @@ class Run:
         misses = sum(each.doubt == "miss" for each in self._plan.history.values())
         if context.cannot_record:
             notice = f"running everything and recording nothing: {context.cannot_record}"
+        elif self._invocation.counts_warnings:
+            notice = "running everything: max_warnings counts the warnings of all tests"
         elif misses >= context.settings.miss_limit:
             notice = (
                 f"running everything: selection missed failures of {misses} tests (aqe history)"
@@ -91,7 +94,7 @@ class Run:
 
     def _workers(self) -> int:
         option, plan = self._context.config.option, self._plan
-        if getattr(option, "dist", "no") == "no" or not option.tx or option.collectonly:
+        if option.collectonly or not getattr(option, "tx", None) or option.dist == "no":
             return 0
         if self._selects and plan.is_idle:
             option.dist, option.tx = "no", []  # there is nothing to start workers for
@@ -183,6 +186,6 @@ class Run:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for notice in dict.fromkeys(self._context.notices):
-            terminalreporter.write_line(f"aqe: {terminal.printable(notice)}", yellow=True)
+            terminalreporter.write_line(f"aqe: {printable(notice)}", yellow=True)
         for line in self._lines:
             terminalreporter.write_line(line)

@@ -68,7 +68,7 @@ class Sharding:
         self, report: Mapping[str, Any], rows: list[runs.Row], files: Files | None
     ) -> None:
         expected = [each for each in (*self._plan.owed, *self._plan.fresh) if self.share.owns(each)]
-        part = parts.Part(dict(report), expected, rows, files, self._context.places.started / 1e9)
+        part = parts.Part(dict(report), expected, rows, files, self._context.places.started_seconds)
         write_whole(parts.file(self._folder, self.share.number), part.to_json())
 
 

@@ -4,10 +4,10 @@ from collections.abc import Generator
 
 import pytest
 
+from pytest_aqe.phrases import count
 from pytest_aqe.plugin.orders import Orders
 from pytest_aqe.plugin.selection import Selection
 from pytest_aqe.plugin.stopping import Stopping
-from pytest_aqe.reports.terminal import count
 
 
 class Staging:

@@ -10,6 +10,7 @@ from pytest_aqe.evidence import UNKNOWN, Kind, is_within
 from pytest_aqe.git.status import StatusQuery
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.plan import Plan
+from pytest_aqe.places import walk
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.processes import CHILD_VARIABLE
 
@@ -64,10 +65,7 @@ class Tree:
 
 def _python_files(root: Path) -> Iterator[str]:
     """Without a record, any of them may have been used."""
-    for folder, folders, files in os.walk(root):
-        if "pyvenv.cfg" in files or "conda-meta" in folders:
-            folders.clear()
-            continue
+    for folder, folders, files in walk(root):
         folders[:] = filter(str.isidentifier, folders)
         inside = Path(folder).relative_to(root)
         yield from ((inside / name).as_posix() for name in files if name.endswith(".py"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable
 from shutil import which
@@ -21,7 +22,9 @@ _FILTERS = frozenset((
     "cat", "echo", "false", "head", "less", "more", "printf", "sleep", "tail", "tr", "true",
     "uname", "uniq", "wc",
 ))  # fmt: skip
-_LOOPBACK = ("127.", "::1", "localhost", "0.0.0.0", "::ffff:127.")
+_LOOPBACK = re.compile(
+    r"|::1?|0\.0\.0\.0|(::ffff:)?127(\.\d+){1,3}|(.*\.)?localhost(\.|\.localdomain)?", re.IGNORECASE
+)
 LOST_CHILD = (Kind.UNSEEN, "a Python child process that left no record")
 
 
@@ -101,11 +104,7 @@ class OutsideWatch:
 
     def _on_host(self, host: object) -> None:
         name = os.fsdecode(host) if isinstance(host, str | bytes) else ""
-        if (
-            name not in ("", "::")
-            and not name.startswith(_LOOPBACK)
-            and not name.endswith(".localhost")
-        ):
+        if not _LOOPBACK.fullmatch(name):
             self._current().inputs.add((Kind.UNSEEN, f"the host {name}"))
 
     def credit(self, trace: Trace) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pytest_aqe.evidence import Arc, Kind, Module, Sharer, writes_from_json
+from pytest_aqe.evidence import Arc, Kind, Module, Sharer, modules_from_json, writes_from_json
 from pytest_aqe.record.recorder import Recorder
 from pytest_aqe.record.trace import Trace
 
@@ -68,10 +68,7 @@ class Recording(NamedTuple):
                 for name, (at, writes) in raw.sharers.items()
             },
             paths={path: PathRecord(*each) for path, each in raw.paths.items()},
-            modules={
-                path: Module(name, inputs, writes_from_json(writes), traced)
-                for path, (name, inputs, writes, traced) in raw.modules.items()
-            },
+            modules=modules_from_json(raw.modules),
         )
 
 

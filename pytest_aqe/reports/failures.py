@@ -6,7 +6,8 @@ from typing import Any
 from pytest_aqe.evidence import path_of
 from pytest_aqe.findings import Finding, Level, Rule
 from pytest_aqe.hooks import hookimpl
-from pytest_aqe.reports.terminal import count, remarks
+from pytest_aqe.phrases import count
+from pytest_aqe.reports.terminal import remarks
 
 _RERUN = "Run pytest with the test's id to see the whole traceback."
 _RULES = {

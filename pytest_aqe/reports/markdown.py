@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable
 from urllib.parse import quote
 
+from pytest_aqe.phrases import count, printable
 from pytest_aqe.reports import wording
-from pytest_aqe.reports.terminal import count, printable
 from pytest_aqe.verdict import FailedTest, Verdict
 
 _ICONS = {

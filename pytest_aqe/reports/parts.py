@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from pytest_aqe.coverage.suite import FileCoverage, Files, totals
 from pytest_aqe.errors import BadInput
 from pytest_aqe.evidence import UNKNOWN
+from pytest_aqe.phrases import count, some
 from pytest_aqe.reports.files import write_whole
-from pytest_aqe.reports.terminal import count, some, suspect
+from pytest_aqe.reports.terminal import suspect
 from pytest_aqe.reports.writing import REPORT_VERSION, tally
 
 FOLDER = "shards"

@@ -9,8 +9,8 @@ from typing import Any
 from pytest_aqe import __version__, git
 from pytest_aqe.findings import LEVELS, NO_PLACE, Finding, Rule
 from pytest_aqe.hooks import hookimpl
+from pytest_aqe.phrases import count
 from pytest_aqe.reports.files import write_whole
-from pytest_aqe.reports.terminal import count
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _MAX_RESULTS, _MAX_BYTES, _MAX_MESSAGE, _MAX_NAME, _MAX_TAGS = 5000, 9_500_000, 1024, 255, 10

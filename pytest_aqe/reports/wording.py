@@ -1,6 +1,6 @@
 """Words for a verdict, which the terminal, the comment and the page share."""
 
-from pytest_aqe.reports.terminal import count, duration, line_ranges, percent, printable
+from pytest_aqe.phrases import count, duration, line_ranges, percent, printable
 from pytest_aqe.verdict import FailedTest, Metric, Uncovered, Verdict
 
 _SHOWN = 10

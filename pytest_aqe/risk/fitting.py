@@ -1,13 +1,13 @@
 """Fits the model to labelled changes, and scores one."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from pytest_aqe.learning import logistic
 from pytest_aqe.risk.model import Measures, Model
 
-_STEPS, _CAUTION = 12, 10.0
+_CAUTION = 10.0
 
 
 def fit(changes: Sequence[Measures], labels: Sequence[bool]) -> Model:
@@ -22,11 +22,11 @@ def fit(changes: Sequence[Measures], labels: Sequence[bool]) -> Model:
     columns = np.column_stack((np.ones(total), places, products - products.mean(axis=0)))
     # With few changes, the products would only learn their noise.
     caution = [0] + [_CAUTION] * len(names) + [_CAUTION * max(20_000 / total, 1)] * len(ones)
-    weights = _newton(columns, wanted, 0, caution, 0.25 ** np.linspace(1, 0, total))
-    late = slice(-total // 5, None)
-    weights[0] += _newton(columns[late, :1], wanted[late], columns[late] @ weights, [_CAUTION], 1)[
-        0
-    ]
+    counts, late = 0.25 ** np.linspace(1, 0, total), slice(-total // 5, None)
+    weights = logistic.fit(columns, wanted, np.zeros(len(caution)), caution, counts)
+    weights[:1] += logistic.fit(
+        columns[late, :1], wanted[late], [0], _CAUTION, offset=columns[late] @ weights
+    )
     bias, *rest = weights.round(4).tolist()
     scales = np.column_stack((mean, spread, low, high)).round(4).tolist()
     pairs = zip(
@@ -40,24 +40,9 @@ def fit(changes: Sequence[Measures], labels: Sequence[bool]) -> Model:
     )
 
 
-def _newton(columns: Any, wanted: Any, offset: Any, penalties: Sequence[float], counts: Any) -> Any:
-    weights, penalty = np.zeros(columns.shape[1]), np.diag(np.array(penalties) + 1e-6)
-    for _ in range(_STEPS):
-        chances = 1 / (1 + np.exp(-np.clip(columns @ weights + offset, -30, 30)))
-        bend = columns.T * (counts * chances * (1 - chances)) @ columns + penalty
-        weights += np.linalg.solve(
-            bend, columns.T @ (counts * (wanted - chances)) - penalty @ weights
-        )
-    return weights
-
-
 def auc(scores: Sequence[float], labels: Sequence[bool]) -> float:
     """The chance that a change with a defect scores above one without."""
     values, bad = np.array(scores), np.array(labels, bool)
     good = np.sort(values[~bad])
     below = np.searchsorted(good, values[bad]) + np.searchsorted(good, values[bad], "right")
     return float(below.mean() / 2 / len(good))
-
-
-def brier(chances: Sequence[float], labels: Sequence[bool]) -> float:
-    return float(np.mean((np.array(chances) - np.array(labels, float)) ** 2))

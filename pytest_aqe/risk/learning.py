@@ -45,7 +45,8 @@ def trial(past: Replay) -> Trial | None:
     early, late = past.labels[:cut], past.labels[cut:total]
     if total < _FEWEST or min(sum(early), sum(late), late.count(False)) < _FEWEST_DEFECTS:
         return None
-    from pytest_aqe.risk.fitting import auc, brier, fit
+    from pytest_aqe.learning.logistic import brier
+    from pytest_aqe.risk.fitting import auc, fit
 
     later = past.measures[cut:total]
     own, usual = (

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from pytest_aqe.git.edits import Change, Edit
+from pytest_aqe.testfiles import is_test_name
 
 DAY = 86_400
 # A larger commit that calls itself a fix mostly does other things.
@@ -111,7 +112,7 @@ class Replay:
         for number, change in enumerate(changes):
             self.measures.append(self.past.measure(change))
             self.past.add(change)
-            code = [each for each in change.edits if "test" not in each.before]
+            code = [each for each in change.edits if not is_test_name(each.before)]
             is_small = len(code) <= _FIX_FILES and sum(e.deleted for e in code) <= _FIX_LINES
             olds = [self.writers.pop(each.before, []) for each in change.edits]
             for edit, lines in zip(change.edits, olds, strict=True):

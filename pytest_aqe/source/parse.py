@@ -15,11 +15,16 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _WATCHED = ("os.environ", "os.remove", "os.path", "warnings.", "pytest.")
 
 
+def tree_of(source: bytes | str) -> ast.Module:
+    """Its warnings are for its own import to give."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(source)
+
+
 def outline_of(source: bytes) -> Outline | None:
     """None if Python cannot compile it."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return _Builder(ast.parse(source)).outline
+        return _Builder(tree_of(source)).outline
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 

@@ -116,12 +116,8 @@ def _version(db: sqlite3.Connection) -> int:
 @contextmanager
 def transaction(db: sqlite3.Connection, mode: str = "IMMEDIATE") -> Iterator[None]:
     db.execute(f"BEGIN {mode}")
-    try:
+    with db:
         yield
-        db.execute("COMMIT")
-    finally:
-        if db.in_transaction:
-            db.execute("ROLLBACK")
 
 
 def replace_damaged(folder: Path) -> str:

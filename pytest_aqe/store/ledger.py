@@ -13,9 +13,9 @@ from pytest_aqe.evidence import (
     Evidence,
     History,
     Input,
-    Module,
     Sharer,
     Snapshot,
+    modules_from_json,
     writes_from_json,
 )
 from pytest_aqe.store.cache import Cache
@@ -78,10 +78,7 @@ class Ledger:
             raw = Snapshot(*expand(row[0]))
             self._snapshots[number] = raw._replace(
                 values={int(key): value for key, value in raw.values.items()},
-                modules={
-                    path: Module(name, inputs, writes_from_json(writes), traced)
-                    for path, (name, inputs, writes, traced) in raw.modules.items()
-                },
+                modules=modules_from_json(raw.modules),
             )
         return self._snapshots[number]
 

@@ -18,12 +18,6 @@ _TIMEOUT, _MAX_PAGES, _TRIES = 30, 100, 5
 _NEXT = re.compile(r'<([^>]+)>\s*;\s*rel="next"')
 
 
-class Refused(AqeError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
-
 class Api:
     def __init__(self, url: str, secret_headers: Mapping[str, str], patience: float) -> None:
         """`patience`: the seconds that may be spent in all on waiting for a rate limit."""
@@ -45,9 +39,7 @@ class Api:
                 with error:
                     said = error.read(300).decode(errors="replace")
                 problem = f"{method} {url} gave {error.code}: {said}"
-                self._wait(
-                    _delay(error, said, method, attempt), attempt, Refused(problem, error.code)
-                )
+                self._wait(_delay(error, said, method, attempt), attempt, AqeError(problem))
             except (OSError, HTTPException, ValueError) as error:
                 raise AqeError(f"{method} {url} failed: {error}") from error
             else:
@@ -58,11 +50,11 @@ class Api:
                 return response
         raise AssertionError("the last wait raises")
 
-    def _wait(self, seconds: float | None, attempt: int, refusal: Refused) -> None:
+    def _wait(self, seconds: float | None, attempt: int, refusal: AqeError) -> None:
         if seconds is None or attempt == _TRIES - 1:
             raise refusal
         if seconds > self._patience:
-            raise Refused(f"{refusal} (it asks for a wait of {seconds:.0f}s)", refusal.status)
+            raise AqeError(f"{refusal} (it asks for a wait of {seconds:.0f}s)")
         self._patience -= seconds
         time.sleep(seconds)
 

@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 import pytest
 
 from pytest_aqe.agents import protocol
@@ -81,5 +83,32 @@ def test_faults_are_refused_by_name(tmp_path, text, said):
         protocol.read(tmp_path / "own.yml")
 
 
-def test_weekdays_count_as_in_cron():
-    assert "day_of_week='mon-fri'" in str(protocol.Triggers(schedule="0 8 * * 1-5").cron())
+@pytest.mark.parametrize(
+    ("days", "dates"),
+    [
+        ("* * 1-5/2", [3, 5, 7]),
+        ("* * SUN-TUE", [2, 3, 4]),
+        ("* * */3", [1, 2, 5]),
+        ("1 * 1", [1, 3, 10]),
+    ],
+)
+def test_days_count_as_in_cron(days, dates):
+    trigger, now = (
+        protocol.Triggers(schedule=f"0 8 {days}").cron(),
+        datetime(2028, 1, 1).astimezone(),
+    )
+    for date in dates:
+        now = trigger.get_next_fire_time(None, now + timedelta(hours=1))
+        assert now.day == date
+
+
+def test_a_wrong_path_into_a_result_is_an_error(change):
+    own = "steps: {a: {run: flaky}, b: {run: gate, with: {base: $a.typo}, depends_on: [a]}}"
+    change.write({"aqe-protocols/own.yml": own})
+    assert statuses(change.json("orchestrate", "--protocol", "own", codes=(3,)))["b"] == "error"
+
+
+def test_a_run_that_ends_early_with_code_0_is_not_green(change):
+    early = "import pytest\ndef test_a(): pytest.exit('', returncode=0)\ndef test_b(): assert 0"
+    change.write({"test_early.py": early})
+    assert "did not finish" in change.json("test", codes=(1,))["summary"]

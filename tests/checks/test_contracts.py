@@ -37,7 +37,8 @@ def errors(old, new):
     [
         (thing(), thing("a", a=TEXT)),
         ({"type": "number"}, NUMBER),
-        (TEXT | {"nullable": True}, TEXT),
+        ({"type": ["string", "null"]}, TEXT | {"nullable": True}),
+        ({"pattern": "a"}, {"pattern": "a", "allOf": [{"pattern": "a"}, {"pattern": "b"}]}),
         ({"type": ["string", "null"]}, TEXT),
         ({"enum": [1, 2]}, {"const": 1}),
         ({"minimum": 1}, {"minimum": 1, "exclusiveMinimum": True}),
@@ -179,3 +180,49 @@ def test_a_service_is_held_to_its_schema(service):
     again, curl = found["detail"].split("\n", 1)
     assert "curl -X GET" in curl
     assert service.json(*shlex.split(again)[1:], codes=(1,))["findings"] == [found]
+
+
+def test_an_earlier_break_does_not_excuse_the_next(service):
+    service.on_main({"pyproject.toml": '[tool.aqe.gate]\npytest = false\nchecks = ["contracts"]'})
+    service.edit("openapi.yaml", "{type: string}, ex", "{type: string, maxLength: 50}, ex")
+    service.commit()
+    assert service.gate()["decision"] == "block"
+    service.edit("openapi.yaml", "50", "10")
+    service.write({"pyproject.toml": ""})
+    assert service.json("ci", "extras", "--base", "topic")["extras"] == ["contracts"]
+    assert service.gate(base="topic")["decision"] == "block"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("1e6", "1e3"),
+        ("NO, OFF", "NO"),
+        ("/v1", "/v2"),
+        ("basic", "bearer"),
+        ("const: a", "const: b"),
+    ],
+)
+def test_breaks_beyond_the_operation_itself(old, new):
+    text = """
+        openapi: 3.1.0
+        servers: [{url: "https://site.invalid/v1"}]
+        security: [{key: []}]
+        components: {securitySchemes: {key: {type: http, scheme: basic}}, schemas: {A: {const: a}}}
+        paths: {/a: {get: {parameters: [{name: a, in: query, schema:
+          {maximum: 1e6, enum: [NO, OFF], not: {$ref: "#/components/schemas/A"}}}]}}}
+    """
+    was, now = (
+        Document("a.yml", lambda _, e=e: e.encode()) for e in (text, text.replace(old, new))
+    )
+    assert [each.level for _, each in Comparing(was, now).breaks()] == ["error"]
+    assert not [*Comparing(was, was).breaks()]
+
+
+def test_a_subpackage_is_read_under_its_whole_name(change):
+    files = {"top/__init__.py": "", "top/part/_own.py": "def f(): ...\ndef g(): ..."}
+    change.on_main(
+        files | {"top/part/__init__.py": "from top.part._own import f, g\n__all__ = ['f', 'g']"}
+    )
+    change.write({"top/part/_own.py": "def f(x): ...\nasync def g(): ..."})
+    assert len(change.json("contracts", "--package", "top/part", codes=(1,))["findings"]) == 2

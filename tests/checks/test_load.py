@@ -64,3 +64,19 @@ def test_it_needs_a_host_and_is_bounded(project, options):
     assert ("must be" if options else "--host") in project.json(
         "load", *host, *options, codes=(2,)
     )["error"]
+
+
+@pytest.mark.parametrize(
+    ("more", "said"),
+    [
+        (
+            "class Shape(__import__('locust').LoadTestShape):\n    def tick(self): return 9, 9",
+            "Shape",
+        ),
+        ("    @task\n    def wait(self): __import__('time').sleep(60)", "no answer"),
+    ],
+)
+def test_what_escapes_the_bounds_is_not_measured(service, more, said):
+    service.write({"locustfile.py": f"{(service.root / 'locustfile.py').read_text()}\n{more}"})
+    with service.running() as url:
+        assert said in service.json("load", "--host", url, *SMALL, codes=(3,))["error"]

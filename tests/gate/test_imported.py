@@ -112,3 +112,16 @@ def test_files_as_windows_saves_them(tmp_path, text, encoding):
 def test_what_cannot_be_trusted_is_refused(tmp_path, text, said):
     with pytest.raises(BadInput, match=said):
         imported(tmp_path, text.encode())
+
+
+def test_a_severity_makes_an_error_and_a_noted_error_is_a_failed_run(tmp_path):
+    log, file, found = json.loads(sarif(1)), tmp_path / "a.sarif", Imported(tmp_path)
+    log["runs"][0]["tool"]["driver"]["rules"] = [
+        {"id": "a", "properties": {"security-severity": "9.8"}}
+    ]
+    file.write_text(json.dumps(log))
+    read(file, found)
+    assert found.findings["lint"][0].level == "error"
+    file.write_text(sarif(invocations=[{"toolConfigurationNotifications": [{"level": "error"}]}]))
+    with pytest.raises(BadInput, match="did not finish"):
+        read(file, found)

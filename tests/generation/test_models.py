@@ -148,3 +148,15 @@ def test_no_request_is_made_that_could_pass_the_cap(db, cap):
         with pytest.raises(OverBudget):
             models.ask("task", "c")
     assert [body["max_tokens"] for *_, body in service.asked] == [2000] * 2
+
+
+def test_only_the_settings_say_where_a_prompt_goes(db, monkeypatch):
+    own, other = Service("fine"), Service("other")
+    with serving(own) as url, serving(other) as elsewhere:
+        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Secret: hidden")
+        monkeypatch.setenv("http_proxy", elsewhere)
+        assert Models(db, [Provider("compatible", "m", url)], {}, None).ask("task", "a") == "fine"
+        with serving(lambda *_: (307, b"", [("Location", elsewhere)])) as moved:
+            with pytest.raises(AqeError, match="307"):
+                Models(db, [Provider("compatible", "m", moved)], {}, None).ask("task", "b")
+    assert (other.asked, own.asked[0][1]["X-Secret"]) == ([], None)

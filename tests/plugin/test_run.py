@@ -229,3 +229,28 @@ def test_child_pytest_is_not_warned_about_us(project):
         }
     )
     assert project.aqe().code == 0
+
+
+@pytest.mark.parametrize("name", ["cache-backend", "report-template", "dist"])
+def test_an_option_of_the_projects_own_is_never_taken_for_one_of_pytests(project, name):
+    project.write(
+        {
+            "conftest.py": f"def pytest_addoption(parser): parser.addoption('--{name}')",
+            "one.txt": "1",
+            "two.txt": "2",
+            "test_a.py": "def test_a(pytestconfig):\n"
+            f"    assert open(pytestconfig.getoption('--{name}')).read() == '1'",
+            "pytest.ini": "[pytest]\nfilterwarnings = ignore",
+        }
+    )
+    codes = [project.aqe(f"--{name}={each}.txt").code for each in ("one", "two", "one")]
+    project.write({"one.txt": "3"})
+    assert (*codes, project.aqe(f"--{name}=one.txt").code) == (0, 1, 0, 1)
+
+
+def test_a_host_whose_name_starts_like_loopback_is_unseen(project):
+    test = "def test_{}(): sys.audit('socket.getaddrinfo', {!r}, 80, 0, 0, 0)\n"
+    hosts = ["localhost", "127.0.0.1", "localhost.site.invalid", "127.site.invalid"]
+    project.write({"test_a.py": "import sys\n" + "".join(map(test.format, range(4), hosts))})
+    project.aqe()
+    assert project.aqe().names == {"test_2", "test_3"}

@@ -9,8 +9,8 @@ import jsonschema
 import pytest
 
 from pytest_aqe.findings import Finding, Rule
+from pytest_aqe.phrases import printable
 from pytest_aqe.reports.sarif import to_sarif
-from pytest_aqe.reports.terminal import printable
 
 SECRET = "s3cr3t-" + "0123456789abcdef" * 6
 

@@ -55,6 +55,11 @@ def test_it_learns_what_size_does_not_tell(project):
     assert found["change"]["chance"] > 0.5 > found["files"][0]["chance"]
     assert found["change"]["reasons"]
     assert project.json("analyze", "files")["files"][0]["chance"] > 0
+    project.write({"test_n.py": "import n0, n1, n2\ndef test_n(): assert n0.f()"})
+    project.aqe()
+    project.write({f"n{n}.py": "def f():\n    return 2\n" for n in range(3)})
+    project.aqe("--aqe-effort=auto")
+    assert "have held a defect" in project.report["run"]["effort"]["reasons"][0]
 
 
 def test_risk_warns_and_never_blocks(change):

@@ -12,7 +12,7 @@ from pytest_aqe.checks.contracts.references import Document
 from pytest_aqe.errors import BadInput, needs_extra
 from pytest_aqe.findings import Checked, CheckRequest, Finding, Level, Rule
 from pytest_aqe.git.repository import Repository
-from pytest_aqe.reports.terminal import some
+from pytest_aqe.phrases import some
 
 _ADVICE = "Keep the old form beside the new one, or suppress this with the plan for its users."
 RULES = {
@@ -28,6 +28,22 @@ def _finding(kind: str, level: Level, text: str, path: str, line: int) -> Findin
 def _line(text: str, word: str) -> int:
     found = re.search(rf"""(?m)^[ \t]*(?:\w+ )?["']?{re.escape(word)}["']?[ \t]*[:{{]""", text)
     return text.count("\n", 0, found.start()) + 1 if found else 1
+
+
+def _made_async_or_not(old: Any, new: Any) -> Iterator[Any]:
+    """griffe does not compare that."""
+    for name, was in old.members.items():
+        now = new.members.get(name)
+        if (
+            now is None
+            or not was.is_public
+            or not all(e.resolved for e in (was, now) if e.is_alias)
+        ):
+            continue
+        if was.is_function and now.is_function and "async" in was.labels ^ now.labels:
+            yield now.final_target if now.is_alias else now
+        elif was.is_class or (was.is_module and not was.is_alias):
+            yield from _made_async_or_not(was, now)
 
 
 class Changes:
@@ -93,10 +109,12 @@ class Changes:
             return Checked([_finding("GraphQL", "error", "The schema is gone.", name, 0)])
         text = documents.text(self._now(name))
         try:
-            new = graphql.build_schema(text, max_tokens=documents.MAX_VALUES)
+            new = graphql.build_schema(text, assume_valid_sdl=True, max_tokens=documents.MAX_VALUES)
             if not old_name:
                 return Checked(notes=[f"{name} is new."])
-            old = graphql.build_schema(documents.text(self._before(old_name)))
+            old = graphql.build_schema(
+                documents.text(self._before(old_name)), assume_valid_sdl=True
+            )
         except (graphql.GraphQLError, TypeError, RecursionError) as error:
             said = (
                 "it is nested too deep" if isinstance(error, RecursionError) else str(error)[:300]
@@ -127,8 +145,16 @@ class Changes:
         """The code is read, and never imported."""
         if not (self._root / folder).exists():
             raise BadInput(f"there is no package at {folder}")
+        top = Path(folder)  # its imports may start from a package further up
+        while top.parent.name and (self._root / top.parent / "__init__.py").exists():
+            top = top.parent
         listed = self._repository.names(
-            "ls-tree", "-rz", "--name-only", self._base, "--", self._repository.from_top(folder)
+            "ls-tree",
+            "-rz",
+            "--name-only",
+            self._base,
+            "--",
+            self._repository.from_top(top.as_posix()),
         )
         if not (
             sources := self._repository.contents(
@@ -140,30 +166,36 @@ class Changes:
             for name, content in sources.items():
                 (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
-            return Checked(list(self._of_python(Path(scratch), folder)))
+            if not Path(scratch, folder).exists():
+                return Checked(notes=[f"{folder} is new."])
+            return Checked(list(self._of_python(Path(scratch), folder, top)))
 
-    def _of_python(self, old_root: Path, folder: str) -> Iterator[Finding]:
+    def _of_python(self, old_root: Path, folder: str, top: Path) -> Iterator[Finding]:
         with needs_extra("contracts"):
             import griffe
 
-        paths = old_root / folder, self._root / folder
         try:
             old, new = (
                 griffe.load(
-                    each.stem,
-                    search_paths=[each.parent],
+                    ".".join(Path(folder).with_suffix("").relative_to(top.parent).parts),
+                    search_paths=[each / top.parent],
                     try_relative_path=False,
                     allow_inspection=False,
                     resolve_aliases=True,
                     resolve_external=False,
                 )
-                for each in paths
+                for each in (old_root, self._root)
             )
         except (griffe.GriffeError, ImportError) as error:
             raise BadInput(f"{folder} cannot be read, now or on the base: {error}") from error
+        for each in _made_async_or_not(old, new):
+            name = each.filepath.relative_to(self._root).as_posix()
+            yield _finding(
+                "Python", "error", f"{each.path}: async has come or gone", name, each.lineno
+            )
         for each in griffe.find_breaking_changes(old, new):
             holder = each.obj.parent if each.obj.is_alias and each.obj.parent else each.obj
-            file = holder.filepath if isinstance(holder.filepath, Path) else paths[1]
+            file = holder.filepath if isinstance(holder.filepath, Path) else self._root / folder
             is_gone = file.is_relative_to(old_root)
             name = file.relative_to(old_root if is_gone else self._root).as_posix()
             parameter = (

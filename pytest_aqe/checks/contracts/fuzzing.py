@@ -27,6 +27,7 @@ def _schema(job: dict[str, Any]) -> Any:
         "seed": job["seed"], "checks": checks, "max-redirects": 0, "request-timeout": 10,
         "generation": {"max-examples": job["examples"], "database": "none"},
         "headers": job["headers"], "cache": {"enabled": False},
+        "phases": {"coverage": {"unexpected-methods": []}},
     }  # fmt: skip
     config, name = schemathesis.Config.from_dict(own), job["schema"]
     if is_graphql := name.lower().endswith(GRAPHQL):

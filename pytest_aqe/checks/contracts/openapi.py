@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from pytest_aqe.checks.contracts.references import Document
 from pytest_aqe.checks.contracts.schemas import Break, Comparison, Flat
@@ -17,6 +18,8 @@ class Operation(NamedTuple):
     parameters: dict[tuple[str, str], Any]
     security: list[dict[str, Any]]
     is_webhook: bool
+    prefixes: set[str]
+    """The paths of its servers."""
 
 
 def _operations(document: Document) -> dict[tuple[str, str], Operation]:
@@ -38,8 +41,10 @@ def _operations(document: Document) -> dict[tuple[str, str], Operation]:
                     parameters[where, name.lower() if where == "header" else name] = each
                 security = own.get("security", document.top.get("security")) or [{}]
                 title = f"{method.upper()} {path}"
+                servers = own.get("servers") or item.get("servers") or document.top.get("servers")
+                prefixes = {urlsplit(each["url"]).path.rstrip("/") for each in servers or ()}
                 found[method, _VARIABLE.sub("{}", path)] = Operation(
-                    title, own, parameters, security, section == "webhooks"
+                    title, own, parameters, security, section == "webhooks", prefixes
                 )
     return found
 
@@ -62,6 +67,13 @@ def _style(parameter: dict[str, Any]) -> tuple[str, bool]:
     return style, parameter.get("explode", style == "form")
 
 
+def _scheme(document: Document, name: str) -> list[str]:
+    """What a client sends to sign in."""
+    schemes = (document.top.get("components") or {}).get("securitySchemes") or {}
+    own = document.followed(schemes.get(name)) or {}
+    return [str(own.get(key)).lower() for key in ("type", "scheme", "in", "name")]
+
+
 class Comparing:
     def __init__(self, old: Document, new: Document) -> None:
         self._old, self._new = old, new
@@ -76,6 +88,8 @@ class Comparing:
                 is_warned = old.own.get("deprecated")
                 yield old.title, Break("warning" if is_warned else "error", "", "is gone")
                 continue
+            if old.prefixes and new.prefixes and old.prefixes.isdisjoint(new.prefixes):
+                yield new.title, Break("error", "", f"has moved to {min(new.prefixes) or '/'}")
             for part in (self._parameters, self._body, self._responses, self._security):
                 yield from ((new.title, each) for each in part(old, new))
 
@@ -143,7 +157,9 @@ class Comparing:
         for had in old.security:
             if not any(
                 all(
-                    name in had and set(scopes or ()) <= set(had[name] or ())
+                    name in had
+                    and set(scopes or ()) <= set(had[name] or ())
+                    and _scheme(self._old, name) == _scheme(self._new, name)
                     for name, scopes in each.items()
                 )
                 for each in new.security

@@ -40,6 +40,8 @@ class Document:
                     waiting += each.values() if isinstance(each, dict) else each
                     if isinstance(each, dict) and isinstance(each.get("$ref"), str):
                         each["$ref"] = self._absolute(name, each["$ref"])
+                    if isinstance(each, dict) and isinstance(each.get("externalValue"), str):
+                        self.remote.add(each["externalValue"])  # Schemathesis would fetch it
         return self._files[name]
 
     def everything(self) -> "Document":

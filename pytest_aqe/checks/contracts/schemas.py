@@ -1,13 +1,14 @@
 """Compares JSON Schemas in one direction: does the reader take all that the writer may send?"""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pytest_aqe.checks.contracts.references import REMOTE, Document
 from pytest_aqe.errors import BadInput
 from pytest_aqe.findings import Level
-from pytest_aqe.reports.terminal import some
+from pytest_aqe.phrases import some
 
 _TYPES = frozenset(("string", "number", "integer", "boolean", "array", "object", "null"))
 _FLOORS = ("minimum", "minLength", "minItems", "minProperties", "minContains")
@@ -19,6 +20,7 @@ _OPAQUE = (
     "dependentRequired", "dependentSchemas", "unevaluatedProperties", "unevaluatedItems",
     "discriminator", "contentEncoding", "contentMediaType", "second union", REMOTE,
 )  # fmt: skip
+_REFERENCE = re.compile(r'"\$ref": ("(?:[^"\\]|\\.)*")')
 _MOST_STEPS = 1_000_000
 _ANYTHING: dict[str, Any] = {}
 
@@ -38,6 +40,7 @@ class Flat:
 
     def __init__(self, document: Document) -> None:
         self._document = document
+        self._has_nullable = str(document.top["openapi"]).startswith("3.0")
         self._known: dict[int, tuple[Any, dict[str, Any]]] = {}
 
     def __call__(self, raw: Any) -> dict[str, Any]:
@@ -50,9 +53,18 @@ class Flat:
             )
             for part in (*map(self, (*own.get("allOf", ()), *target)), _normal(own)):
                 _merge(merged, dict(part))
-            if own.get("nullable") and "types" in merged:
+            if own.get("nullable") and "types" in merged and self._has_nullable:
                 merged["types"] |= {"null"}
         return self._known[id(raw)][1]
+
+    def spelled_out(self, value: Any) -> str:
+        """With all that it refers to, however far."""
+        texts, seen = [_canonical(value)], set[str]()
+        for text in texts:
+            for reference in sorted({*_REFERENCE.findall(text)} - seen):
+                seen.add(reference)
+                texts.append(_canonical(self._document.target(json.loads(reference))))
+        return "".join(texts)
 
     def variants(self, schema: dict[str, Any]) -> list[dict[str, Any]]:
         if "variants" not in schema:
@@ -94,6 +106,8 @@ def _normal(own: dict[str, Any]) -> dict[str, Any]:
             found[key] = max(bounds)
         else:
             found.pop(key, None)
+    for key in ("format", "pattern"):
+        found[key] = {own[key]} - {".*"} if key in own else set()
     found["required"] = set(own["required"]) if isinstance(own.get("required"), list) else set()
     return found
 
@@ -106,7 +120,7 @@ def _merge(into: dict[str, Any], part: dict[str, Any]) -> dict[str, Any]:
             into[key] = value
         elif key in ("types", "values"):
             into[key] = into[key] & value
-        elif key == "required":
+        elif key in ("required", "format", "pattern"):
             into[key] = into[key] | value
         elif key in (*_FLOORS, *_CEILINGS):
             into[key] = max(into[key], value)
@@ -115,6 +129,8 @@ def _merge(into: dict[str, Any], part: dict[str, Any]) -> dict[str, Any]:
             into[key] = into[key] | value | {n: {"allOf": [into[key][n], value[n]]} for n in both}
         elif key == "union":
             into["second union"] = [*into.get("second union", ()), value]
+        elif key in _OPAQUE:
+            into[key] = [into[key], value]
         elif key == "items":
             into[key] = {"allOf": [into[key], value]}
     return into
@@ -226,15 +242,12 @@ class Comparison:
         ) % 1:
             yield Break("error", "", f"its multipleOf {changed}")
         for key in ("format", "pattern"):
-            if reader.get(key) not in (
-                None,
-                ".*",
-                writer.get(key),
-                _WIDER.get(writer.get(key, "")),
-            ):
+            if reader[key] - writer[key] - {_WIDER.get(each) for each in writer[key]}:
                 yield Break("error", "", f"its {key} has changed")
         for key in _OPAQUE:
-            if key in reader and _canonical(reader[key]) != _canonical(writer.get(key)):
+            if key in reader and (
+                self._reader.spelled_out(reader[key]) != self._writer.spelled_out(writer.get(key))
+            ):
                 yield Break("error", "", f"its {key.replace(REMOTE, 'remote schema')} has changed")
         if self._is_request and "default" in writer and writer["default"] != reader.get("default"):
             yield Break("warning", "", "its default has changed")

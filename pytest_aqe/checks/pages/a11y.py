@@ -12,7 +12,7 @@ from pytest_aqe.checks.pages import browser
 from pytest_aqe.checks.pages.browser import Place
 from pytest_aqe.checks.pages.sources import Sources
 from pytest_aqe.findings import Checked, Finding, Level, Rule
-from pytest_aqe.reports.terminal import some
+from pytest_aqe.phrases import some
 
 _LEVEL = re.compile(r"(?:WCAG ?)?(?:2\.([012]) ?)?(A{1,3})", re.IGNORECASE)
 EXPECTED: settings.Expected = {

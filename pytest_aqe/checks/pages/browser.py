@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from playwright.sync_api import Browser, Error, Page, sync_playwright
@@ -114,4 +114,7 @@ def _opened(page: Page, url: str, awaited: str | None) -> Page:
     elif hosts.is_url(url):  # a page that scripts fill is still empty when it has loaded
         with suppress(Error):  # one that polls is never quiet
             page.wait_for_load_state("networkidle", timeout=5000)
+    asked, shown = (unquote(hosts.page_name(each)).rstrip("/") for each in (url, page.url))
+    if hosts.is_url(url) and asked != shown:  # such as a page to sign in
+        raise AqeError(f"it led to {shown or '/'}: if that is the page, give its URL")
     return page

@@ -14,7 +14,7 @@ from pytest_aqe import fingerprints, settings
 from pytest_aqe.checks.pages import browser, pixels
 from pytest_aqe.errors import AqeError
 from pytest_aqe.findings import Checked, Finding, Rule
-from pytest_aqe.reports.terminal import count
+from pytest_aqe.phrases import count
 from pytest_aqe.store.database import make_folder
 
 EXPECTED: settings.Expected = {

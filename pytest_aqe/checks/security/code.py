@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 
 from pytest_aqe import __version__, fingerprints, found_secrets
 from pytest_aqe.checks.security import semgrep
-from pytest_aqe.coverage.suite import is_test_name
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.findings import Checked, CheckRequest, Finding, Level, Rule
 from pytest_aqe.found_secrets import Spot
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.listing import project_files
 from pytest_aqe.masking import Masker
+from pytest_aqe.phrases import count, some
 from pytest_aqe.reports.files import write_whole
-from pytest_aqe.reports.terminal import count, some
 from pytest_aqe.reports.writing import hide_found_secrets
 from pytest_aqe.settings import matches
 from pytest_aqe.store import database
 from pytest_aqe.store.cache import Cache
+from pytest_aqe.testfiles import is_test_name
 
 OWN_RULES = Path(__file__).with_name("rules")
 MAX_BYTES = 2_000_000

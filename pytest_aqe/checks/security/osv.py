@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from pytest_aqe.checks.security.packages import Pin
 from pytest_aqe.errors import AqeError, needs_extra
 from pytest_aqe.findings import Checked, Finding, Level, Rule
-from pytest_aqe.reports.terminal import some
+from pytest_aqe.phrases import some
 from pytest_aqe.web.api import Api
 
 with needs_extra("security"):

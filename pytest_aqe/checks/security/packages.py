@@ -14,7 +14,8 @@ from packaging.utils import canonicalize_name
 from pytest_aqe import documents
 from pytest_aqe.errors import BadInput
 
-_NOT_FROM_AN_INDEX = frozenset(("editable", "virtual", "directory", "path", "git", "vcs", "file"))
+# Code from a folder is the user's own, and not the release of that name.
+_FROM_A_FOLDER = frozenset(("editable", "virtual", "directory", "path"))
 
 
 class Pin(NamedTuple):
@@ -26,11 +27,13 @@ class Pin(NamedTuple):
 
 
 def installed() -> list[Pin]:
-    """Code that came from a folder or a URL is not the release of that name."""
+    """conda-forge builds from a folder too, and says so."""
     found = {
         Pin(canonicalize_name(each.name), each.version)
         for each in distributions()
-        if each.read_text("METADATA") and not each.read_text("direct_url.json")
+        if each.read_text("METADATA")
+        if "dir_info" not in (each.read_text("direct_url.json") or "")
+        or "conda" in (each.read_text("INSTALLER") or "")
     }
     return sorted(found)
 
@@ -56,7 +59,7 @@ def _toml(text: str) -> Iterator[tuple[str, str]]:
         raise ValueError("it lists no packages")
     for each in table.get("package") or table.get("packages") or ():
         source = each.get("source", {})
-        if _NOT_FROM_AN_INDEX.isdisjoint((*each, *source, source.get("type"))):
+        if _FROM_A_FOLDER.isdisjoint((*each, *source, source.get("type"))):
             yield each["name"], each.get("version", "")
 
 
@@ -64,18 +67,20 @@ def _pipfile(text: str) -> Iterator[tuple[str, str]]:
     groups = json.loads(text)
     del groups["_meta"]
     for name, each in (pair for group in groups.values() for pair in group.items()):
-        if _NOT_FROM_AN_INDEX.isdisjoint(each):
+        if _FROM_A_FOLDER.isdisjoint(each):
             yield name, each.get("version", "").lstrip("=")
 
 
 def _requirements(root: Path, name: str, text: str, within: tuple[str, ...]) -> Iterator[Pin]:
     for number, row in enumerate(text.splitlines(), 1):
         line = re.split(r"(?:^|\s)#|\s--hash", row)[0].strip().rstrip("\\")
-        if included := re.fullmatch(r"(?:-r|--requirement)[ =]*(\S+)", line):
+        if included := re.fullmatch(r"(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", line):
             other = (root / name).parent.joinpath(included[1]).resolve()
             if (own := other.relative_to(root.resolve()).as_posix()) not in (name, *within):
                 yield from locked(root, own, (name, *within))
-        elif line[:1].isalnum() and "://" not in line:
+        elif re.match(r"(-e +)?[\w+]+://", line):
+            yield Pin(line.rpartition("/")[2], "", name, number)
+        elif line[:1].isalnum():
             wanted = Requirement(line)
             exact = [e.version for e in wanted.specifier if e.operator in ("==", "===")]
             version = exact[0] if exact and "*" not in exact[0] else ""

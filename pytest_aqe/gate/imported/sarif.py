@@ -2,6 +2,7 @@
 
 import linecache
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -19,9 +20,7 @@ def read(log: dict[str, Any], file: Path, into: Imported) -> None:
         raise BadInput("it holds no SARIF runs")
     for run in log["runs"]:
         tool = str(run["tool"]["driver"]["name"])
-        failed = any(
-            each.get("executionSuccessful") is False for each in run.get("invocations", ())
-        )
+        failed = any(map(_has_failed, run.get("invocations", ())))
         # An empty list means that nothing was found, and none at all that nothing was looked at.
         if failed or run.get("results") is None:
             raise BadInput(f"it says that {tool} did not finish")
@@ -30,6 +29,13 @@ def read(log: dict[str, Any], file: Path, into: Imported) -> None:
         into.findings.setdefault(tool, []).extend(
             _finding(each, run, rules, file, into) for each in run["results"] if _counts(each)
         )
+
+
+def _has_failed(invocation: dict[str, Any]) -> bool:
+    """Some tools call a run successful that could not read a file, and only note an error."""
+    notes = (invocation.get(f"tool{kind}Notifications") for kind in ("Execution", "Configuration"))
+    has_error = any(each.get("level") == "error" for own in notes for each in own or ())
+    return has_error or invocation.get("executionSuccessful") is False
 
 
 def _counts(result: dict[str, Any]) -> bool:
@@ -51,6 +57,11 @@ def _finding(
     title = described.get("shortDescription", {}).get("text") or name or "A finding"
     rule = Rule(str(name or "unnamed"), title, described.get("help", {}).get("text") or title)
     level = result.get("level") or described.get("defaultConfiguration", {}).get("level", "warning")
+    with suppress(LookupError, TypeError, ValueError):  # some scanners call everything a warning
+        rule = rule._replace(
+            severity=(score := float(described["properties"]["security-severity"]))
+        )
+        level = "error" if score >= 7 else level
     said = result["message"]
     text = said.get("text") or described.get("messageStrings", {}).get(said.get("id"), {}).get(
         "text"

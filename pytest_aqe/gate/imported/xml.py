@@ -7,6 +7,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, iterparse
 
 from pytest_aqe.errors import BadInput
+from pytest_aqe.evidence import FAILING
 from pytest_aqe.gate.imported.results import Case, Imported, NoTests
 
 _MAX_DEPTH, _MAX_MESSAGE = 100, 4000
@@ -62,7 +63,7 @@ def _junit(ends: Ends, file: Path, into: Imported) -> None:
             element.clear()
     if not cases:
         raise NoTests("it holds no tests")
-    if admitted and not any(each.outcome in ("failed", "error") for each in cases):
+    if admitted and not any(each.outcome in FAILING for each in cases):
         raise BadInput("it counts failures, but lists none")
     into.cases += cases
 

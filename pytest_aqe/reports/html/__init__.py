@@ -12,8 +12,8 @@ from pytest_aqe import bits
 from pytest_aqe.coverage.suite import totals
 from pytest_aqe.errors import AqeError
 from pytest_aqe.hooks import Results
+from pytest_aqe.phrases import line_ranges
 from pytest_aqe.reports import wording
-from pytest_aqe.reports.terminal import line_ranges
 
 _CHARTED_RUNS, _PICTURE_BYTES = 100, 20_000_000
 

@@ -1,4 +1,4 @@
-"""The commands that start the server, a protocol or the daemon."""
+"""The commands that start, stop and look at the daemon."""
 
 import json
 import os
@@ -6,87 +6,19 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pytest_aqe import settings
-from pytest_aqe.errors import AqeError, BadInput, needs_extra
-from pytest_aqe.operations.base import Base, Project, Result, at_least
-from pytest_aqe.reports.terminal import duration, printable
+from pytest_aqe.errors import AqeError, needs_extra
+from pytest_aqe.operations.base import Project, Result
+from pytest_aqe.phrases import duration, printable
 from pytest_aqe.store import work
 
 with needs_extra("agents"):
     from pytest_aqe.agents import daemon, workers
-    from pytest_aqe.agents import protocol as protocols
-    from pytest_aqe.agents.coordinator import Coordinator, Orchestrated
 
 _PATIENCE = 30
-
-
-@dataclass(frozen=True)
-class Ended(Result):
-    def text(self) -> str:
-        return ""
-
-
-def mcp(
-    project: Project,
-    *,
-    http: Annotated[bool, "Serve Streamable HTTP in place of stdio."] = False,
-    host: Annotated[str, "The address to listen on."] = "127.0.0.1",
-    port: Annotated[int, "The port. With 0, any free one."] = 8765,
-    url: Annotated[str, "The URL that clients use, if it is another."] = "",
-    issuer: Annotated[str, "The OAuth server whose tokens to accept."] = "",
-    jwks: Annotated[str, "The URL of its keys."] = "",
-) -> Ended:
-    """Serve the operations to a coding agent, by the Model Context Protocol."""
-    with needs_extra("agents"):
-        from pytest_aqe.agents.http import serve
-        from pytest_aqe.agents.server import Server
-
-    # Read once, so that an agent cannot widen it by editing the file.
-    project = replace(project, start=project.root, hosts=settings.read(project.root).allow_hosts)
-    if http:
-        serve(project, host, port, url, issuer, jwks)
-    else:
-        with closing(Server(project)) as server:
-            server.run()
-    return Ended()
-
-
-def orchestrate(
-    project: Project,
-    *,
-    protocol: Annotated[str, "Its name. `aqe protocols` lists them."],
-    base: Base = None,
-    given: Annotated[Sequence[str], "NAME=VALUE, for another of its parameters."] = (),
-    jobs: Annotated[int, "How many steps may run at once."] = 4,
-) -> Orchestrated:
-    """Run a protocol, which is a graph of operations, such as morning-sync or tdd-cycle."""
-    at_least(1, jobs=jobs)
-    if not all("=" in each for each in given):
-        raise BadInput("--given must be NAME=VALUE")
-    values = dict(each.split("=", 1) for each in given) | ({"base": base} if base else {})
-    return Coordinator(
-        project, protocol.lower(), protocols.named(project.root, protocol), values
-    ).run(jobs)
-
-
-@dataclass(frozen=True)
-class Protocols(Result):
-    protocols: dict[str, str]
-
-    def text(self) -> str:
-        return "\n".join(printable(f"{name:<24}{about}") for name, about in self.protocols.items())
-
-
-def listing(project: Project) -> Protocols:
-    """List the built-in protocols and the project's own, and check each."""
-    return Protocols(
-        {n: protocols.read(f).description for n, f in protocols.files(project.root).items()}
-    )
 
 
 @dataclass(frozen=True)
