@@ -36,7 +36,7 @@ def text(raw: bytes) -> str:
 
 @cache
 def _loader() -> Any:
-    """PyYAML follows YAML 1.1, in which NO is false and 1e6 is text. OpenAPI asks for JSON's types."""
+    """PyYAML follows YAML 1.1, where NO is false and 1e6 is text. OpenAPI wants JSON's types."""
     import yaml
 
     base = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -59,7 +59,7 @@ def parse(raw: bytes, name: str) -> Any:
         else:
             _measure_yaml(yaml.parse(own, loader))
             found = yaml.load(own, loader)
-        _check_depth(found)
+        check_shape(found)
     except RecursionError as error:
         raise BadInput(f"{name} is nested over {MAX_DEPTH} deep") from error
     except (ValueError, yaml.YAMLError) as error:
@@ -85,10 +85,13 @@ def _measure_yaml(events: Iterable[Any]) -> None:
             raise ValueError(f"it holds over {MAX_VALUES:,} values")
 
 
-def _check_depth(document: Any) -> None:
+def check_shape(document: Any, most: float = MAX_VALUES) -> None:
+    """Raises RecursionError if it is too deep, and ValueError if it has too many values."""
     level = [document]
     for _ in range(MAX_DEPTH + 1):
         holders = (each for each in level if isinstance(each, dict | list))
         if not (level := [v for e in holders for v in (e.values() if isinstance(e, dict) else e)]):
             return
-    raise RecursionError
+        if (most := most - len(level)) < 0:
+            raise ValueError(f"it holds over {MAX_VALUES:,} values")
+    raise RecursionError(f"it is nested over {MAX_DEPTH} deep")

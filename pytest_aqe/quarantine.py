@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_aqe import settings
+from pytest_aqe import documents, settings
 from pytest_aqe.errors import BadInput
 
 FILENAME = "aqe-quarantine.toml"
@@ -44,7 +44,7 @@ class Quarantine:
 
     @classmethod
     def read(cls, root: Path) -> "Quarantine":
-        return cls(path.read_bytes() if (path := root / FILENAME).is_file() else b"")
+        return cls(documents.content(path) if (path := root / FILENAME).is_file() else b"")
 
     def objection(self, nodeid: str, signatures: Collection[str]) -> str | None:
         """Why these failures of a quarantined test are not excused. None if they are."""

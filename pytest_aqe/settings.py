@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_aqe import documents
 from pytest_aqe.errors import BadInput, hint
 
 TIERS = ("owed", "neighbours", "everything", "repeats")
@@ -130,12 +131,7 @@ EXPECTED: Expected = {
 
 def read_tool_tables(root: Path) -> dict[str, Any]:
     path = root / "pyproject.toml"
-    try:
-        return tool_tables(path.read_bytes(), str(path))
-    except FileNotFoundError:
-        return {}
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error}") from error
+    return tool_tables(documents.content(path), str(path)) if path.exists() else {}
 
 
 def tool_tables(content: bytes, name: str) -> dict[str, Any]:

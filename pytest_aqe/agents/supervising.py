@@ -45,7 +45,7 @@ class Status(Result):
         ]
         for each in self.workers:
             ago = f"{duration(time.time() - each.ran)} ago" if each.ran else ""
-            said = " ".join(each.last["summary"]).strip()[:70] if each.last else ""
+            said = " ".join(" ".join(each.last["summary"]).split())[:120] if each.last else ""
             lines.append(f"{each.name:<24}{each.status:<9}{ago:>12}  {said}".rstrip())
         return "\n".join(map(printable, lines))
 

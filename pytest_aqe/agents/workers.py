@@ -83,7 +83,9 @@ def turn(project: Project, worker: Worker, call: Call) -> bool:
         return False
     result = json.loads(Pages().first(outcome.data))
     result.pop("more", None)
-    kept = json.dumps({"summary": outcome.text.strip().splitlines()[-1:], "result": result})
+    lines = outcome.text.strip().splitlines() if outcome.code else []
+    why = [each for each in lines if each.startswith("NOT MEASURED")] or lines
+    kept = json.dumps({"summary": [each[:200] for each in why[:3]], "result": result})
     errors = errors + 1 if outcome.status == "error" else 0
     row = worker.name, inputs, start, time.time() - start, outcome.status, runs + 1, errors, kept
     with work.connect(project.state) as db:

@@ -1,11 +1,13 @@
 """The coverage of the statements that a change adds or edits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from pytest_aqe import bits
-from pytest_aqe.coverage.suite import FileCoverage
+from pytest_aqe.coverage.suite import FileCoverage, Files, counting
 from pytest_aqe.git.changes import Patch
+from pytest_aqe.testfiles import is_test_file
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,16 @@ def changed_statements(file: FileCoverage, patch: Patch) -> int:
     for line in bits.unpack(lines & continued):
         lines |= 1 << (~continued & bits.span(0, line)).bit_length() - 1
     return lines & int(file.statements, 16)
+
+
+def unmeasured(root: Path, changed: Iterable[str], files: Files) -> list[str]:
+    """The changed Python files that are neither tests nor part of the coverage."""
+    return [
+        name
+        for name in sorted({*changed} - counting(files).keys())
+        if name.endswith(".py") and not name.startswith("../") and not is_test_file(name, [name])
+        if (root / name).exists()
+    ]
 
 
 def patch_coverage(

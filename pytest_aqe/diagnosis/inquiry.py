@@ -83,7 +83,7 @@ class Inquiry:
     def conclude(self) -> Conclusion:
         try:
             first = self._run("alone")
-            self.evidence.append(f"Alone, it is {first.outcome}.")
+            self.evidence.append(f"Alone: {first.outcome}.")
             if first.outcome in ("absent", "skipped"):
                 return Conclusion(
                     "unknown", f"The test is {first.outcome} here.", [], self._command()
@@ -265,7 +265,7 @@ class Inquiry:
             self.evidence.append(f"The base cannot be tried, as it imports {seen.escaped[0]}.")
             return Conclusion("unknown", "It always fails, since when is not known.", [], command)
         if seen:
-            self.evidence.append(f"On the base, it is {seen.outcome}.")
+            self.evidence.append(f"On the base: {seen.outcome}.")
             if seen.outcome == "passed":
                 return self._regression(command)
             if not seen.failed:

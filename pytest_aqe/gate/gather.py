@@ -8,7 +8,7 @@ from glob import glob
 from pathlib import Path
 from typing import Any
 
-from pytest_aqe.coverage.patch import patch_coverage
+from pytest_aqe.coverage.patch import patch_coverage, unmeasured
 from pytest_aqe.coverage.suite import Files, counting
 from pytest_aqe.errors import BadInput
 from pytest_aqe.evidence import FAILING, UNFINISHED
@@ -55,7 +55,9 @@ class Gathering:
             for check, rows in test.get("findings", ()):
                 facts.findings.setdefault(check, []).extend(map(Finding.from_json, rows))
         if report["scope"]["paths"] != ["."]:
-            facts.notes.append(f"pytest looked for tests in {some(report['scope']['paths'])}.")
+            facts.notes.append(
+                f"The suite is taken to be the tests in {some(report['scope']['paths'])}."
+            )
         if (effort := report["run"].get("effort")) and effort["reasons"]:
             facts.notes.append(
                 f"The effort was {effort['tier']}, as {'; '.join(effort['reasons'])}."
@@ -174,6 +176,11 @@ class Gathering:
         facts.trend = baselines.summaries(self._ledger, baselines.PYTEST)
         if not base:
             return
+        if facts.report and facts.coverage is not None:
+            if left_out := unmeasured(self._root, base.changed, facts.coverage):
+                facts.notes.append(
+                    f"coverage.py's settings leave out the changed {some(left_out)}."
+                )
         if facts.coverage:
             names = base.changed.keys() & facts.coverage.keys()
             patches = changed_lines(base.repository, base.merge_base, names)

@@ -325,7 +325,7 @@ class Plan:
         if request.only is None:
             collect.update(path for path in listings if path not in self._selected)
             for path, tests in self._selected.items():
-                if any(map(self._is_ours, tests.keys() - self.holding.keys())):
+                if any(self._is_ours(each) for each in tests if each not in self.holding):
                     collect.add(path)
         if request.only is None:
             collect |= self._namesakes()

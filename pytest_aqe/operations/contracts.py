@@ -14,6 +14,7 @@ from pytest_aqe import settings
 from pytest_aqe.checks.contracts.changes import Changes
 from pytest_aqe.checks.contracts.references import GRAPHQL
 from pytest_aqe.errors import AqeError, BadInput, require
+from pytest_aqe.evidence import is_within
 from pytest_aqe.findings import Checked, CheckRequest, Finding, Rule
 from pytest_aqe.listing import project_files
 from pytest_aqe.operations import checking
@@ -68,8 +69,16 @@ def check(request: CheckRequest) -> Checked:
     if own.get("url") or own.get("app"):
         if len(names) != 1:
             raise BadInput(f"a service is checked against one schema, not {some(names) or 'none'}")
-        return found.joined(_service(request, names[0]))
-    return found if request.base else found._replace(notes=["With no base, nothing was compared."])
+        found = found.joined(_service(request, names[0]))
+    elif not request.base:
+        found = found._replace(notes=["With no base, nothing was compared."])
+
+    def settles(subject: str, path: str) -> bool:
+        is_whole = "requests" in found.metrics and not (own.get("operation") or found.not_measured)
+        has_looked = is_whole if subject.startswith(f"{path}:service ") else bool(request.base)
+        return has_looked and any(is_within(path, e) for e in (*names, *own.get("packages", ())))
+
+    return found._replace(settles=settles)
 
 
 def _fuzz(job: Mapping[str, Any], root: Path) -> dict[str, Any]:
@@ -124,7 +133,13 @@ def _service(request: CheckRequest, schema: str) -> Checked:
         text = ": ".join(filter(None, (operation, title, said)))
         findings.append(
             Finding(
-                BROKEN, "error", text, schema, 1, f"{schema}:{operation} {title}", detail=detail
+                BROKEN,
+                "error",
+                text,
+                schema,
+                1,
+                f"{schema}:service {operation} {title}",
+                detail=detail,
             )
         )
     missed = [*dict.fromkeys(answer["errors"])][:5] or ["no request was sent"] * (

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 from pytest_aqe import bits
-from pytest_aqe.coverage.patch import PatchFile, patch_coverage
+from pytest_aqe.coverage.patch import PatchFile, patch_coverage, unmeasured
 from pytest_aqe.coverage.suite import FileCoverage, Files, totals
 from pytest_aqe.git.changes import changed_files, changed_lines
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.operations.base import Base, Project, Result
 from pytest_aqe.operations.last_run import last_run
 from pytest_aqe.phrases import count, line_ranges, percent, printable
-from pytest_aqe.testfiles import is_test_file
 
 _SHOWN = 20
 
@@ -119,11 +118,7 @@ def _patch(repository: Repository, base: str, files: Files) -> PatchFigures:
     changed = changed_files(repository, commit)
     found = patch_coverage(files, changed_lines(repository, commit, changed.keys() & files.keys()))
     lines, covered = sum(f.lines for f in found), sum(f.covered_lines for f in found)
-    unmeasured = [
-        name
-        for name in sorted(changed.keys() - files.keys())
-        if name.endswith(".py") and not name.startswith("../") and not is_test_file(name, [name])
-        if (repository.root / name).exists()
-    ]
     share = 100 * covered / lines if lines else None
-    return PatchFigures(commit, lines, covered, share, found, unmeasured)
+    return PatchFigures(
+        commit, lines, covered, share, found, unmeasured(repository.root, changed, files)
+    )

@@ -5,6 +5,7 @@ import re
 import subprocess
 import time
 from collections import deque
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,8 @@ from pytest_aqe.operations.last_run import read_report
 from pytest_aqe.operations.selection import PytestArguments
 from pytest_aqe.phrases import count, printable
 from pytest_aqe.reports import terminal, writing
+from pytest_aqe.store import database
+from pytest_aqe.store.cache import Cache
 
 _SHARE = re.compile(r"\[ *(\d+%)\]$")
 
@@ -65,10 +68,16 @@ def _failure(entry: dict[str, Any]) -> Failure:
     return Failure(entry["id"], f"{own['path']}:{own['line']}", own["message"])
 
 
+def _is_run_as_module(project: Project) -> bool:
+    """As the user last did. `python -m pytest` has another import path, which owes every test."""
+    with closing(database.connect_or_forget(project.state)) as db:
+        return Cache(db).get("as module", "") is not False
+
+
 def _pytest(project: Project, args: list[str]) -> tuple[int, str]:
     tail, said = deque[str](maxlen=20), time.monotonic()
     with subprocess.Popen(
-        processes.pytest_command(args),
+        processes.pytest_command(args, _is_run_as_module(project)),
         cwd=project.root,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

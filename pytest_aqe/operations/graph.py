@@ -192,7 +192,8 @@ def impact(
             running |= tested.of(name)
         tests = [tested.tests[each] for each in bits.unpack(running)]
     paths = {graph.nodes[name].path for name in start}
-    others = sorted({n for path in paths for n in loaded.companions.get(path, ())} - paths)
+    companions = {n for path in paths for n in loaded.companions.get(path, ())} - paths
+    others = sorted(each for each in companions if (project.root / each).exists())
     picture = "\n".join(_flowchart(start, code, tests or [])) if mermaid else None
     return Impact(list(dict.fromkeys(start)), code, tests, others, picture)
 

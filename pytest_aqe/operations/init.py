@@ -10,7 +10,7 @@ from difflib import unified_diff
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pytest_aqe import git, settings
+from pytest_aqe import documents, git, settings
 from pytest_aqe.errors import BadInput, writing_to
 from pytest_aqe.onboarding import agents, workflows
 from pytest_aqe.onboarding.survey import Source, Survey, own_source, survey
@@ -122,7 +122,7 @@ class _Proposing:
                 self._new(top / ".gitlab/aqe.yml", text)
                 notes.append("Add `- local: .gitlab/aqe.yml` under `include:` in .gitlab-ci.yml.")
         else:
-            notes.append("No CI provider was found. Name one with --ci to get a workflow.")
+            notes.append("There is no CI provider to write a workflow for. --ci names one.")
         if source is None and len(self.proposal.changes) > before:
             notes.append(
                 "Where pytest-aqe is hosted is not known: replace OWNER, or give --source."
@@ -138,12 +138,16 @@ class _Proposing:
         if "qe_tests_execute" not in old:
             self._add(guide, old, "\n" * bool(old) + agents.GUIDE)
         entry = json.dumps({"aqe": agents.server(self._root, self._found.manager)})[1:-1]
-        old = servers.read_bytes().decode("utf-8-sig", "replace") if servers.exists() else ""
+        try:
+            old = documents.content(servers).decode("utf-8-sig") if servers.exists() else ""
+            has_it = "aqe" in json.loads(old or "{}").get("mcpServers", ())
+        except (ValueError, AttributeError, TypeError, RecursionError) as error:
+            raise BadInput(f".mcp.json cannot be read: {error}") from error
         if not old:
             self._add(servers, "", f'{{\n  "mcpServers": {{\n    {entry}\n  }}\n}}\n')
         elif not (opening := re.search(r'"mcpServers"\s*:\s*\{', old)):
             self.proposal.notes.append(f"Add this to mcpServers in .mcp.json: {entry}")
-        elif '"aqe"' not in old:
+        elif not has_it:
             rest = old[opening.end() :]
             comma = "," * (rest.lstrip()[:1] != "}")
             self._add(servers, old, f"\n    {entry}{comma}", rest)

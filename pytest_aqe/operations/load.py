@@ -12,6 +12,7 @@ from pytest_aqe.findings import Checked, CheckRequest, Finding, Rule
 from pytest_aqe.operations import checking
 from pytest_aqe.operations.base import Project, Use
 from pytest_aqe.operations.checking import Audit
+from pytest_aqe.phrases import count
 from pytest_aqe.store import database, measures
 from pytest_aqe.web import hosts
 
@@ -52,7 +53,7 @@ def check(request: CheckRequest) -> Checked:
         durations.parse(str(own["time"])) or 0,
     )
     setup = crc32(script + f"{hosts.page_name(own['host'])} {own['users']} {seconds}".encode())
-    request.progress(f"{own['users']} users for {own['time']}")
+    request.progress(f"{count(own['users'], 'user')} for {own['time']}")
     now = locust.measure(request.root, own["file"], own["host"], own["users"], seconds)
     with closing(database.connect_or_forget(request.state)) as db:
         earlier = locust.comparable(

@@ -186,11 +186,13 @@ def check(request: CheckRequest) -> Checked:
     }
     whole = set() if request.base else {each.mutant.path for each in found}
     kept = sum(each.is_kept for each in found)
+    notes = [f"{count(kept, 'verdict')} from earlier runs still held."] * bool(kept)
+    notes += ["No statement that counts towards coverage was there to mutate."] * (not found)
     return Checked(
         [finding(each) for each in found if each.fate.status == "survived"],
         [f"{count(len(unknown), 'mutant')} could not be judged: {some(unknown)}"] * bool(unknown),
         _metrics(found),
-        [f"{count(kept, 'verdict')} from earlier runs still held."] * bool(kept),
+        notes,
         [] if request.base else None,
         lambda subject, path: subject in killed or (path in whole and subject not in others),
     )

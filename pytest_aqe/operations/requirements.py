@@ -213,7 +213,7 @@ class Matrix(Audit):
 
     def text(self) -> str:
         if self.outlines is not None:
-            return self.outlines
+            return self.outlines or "# Every requirement has a test or a scenario."
         rows = (
             f"{e.status:<9}{'*' if e.is_reached else ' '} {e.id:<14}"
             f" {count(len(e.tests), 'test'):<9} {e.place}"

@@ -103,6 +103,7 @@ class Reporting:
                     context.settings.retention_days,
                 )
                 keep_run(plan.ledger, report, rows, history, plan.request.now, days)
+            plan.ledger.cache.put("as module", "", context.is_run_as_module)
             rotation.note_run(plan.ledger, plan.clock, context.clock())
             plan.ledger.cache.save()
         if self._sharding:

@@ -22,9 +22,9 @@ WORDS = {
     "authors": "{} people have changed its files",
     "age": "its files were last changed {} days ago",
     "churn": "its files have had {} changes",
-    "experience": "its author has made only {} changes",
+    "experience": "its author has made few changes ({})",
     "recent_experience": "its author has changed little of late",
-    "local_experience": "its author has made only {} changes in these folders",
+    "local_experience": "its author has made few changes in these folders ({})",
     "decisions": "it adds {} conditions and loops",
     "fixes": "its files have had {} fixes",
 }

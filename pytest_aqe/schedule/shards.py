@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from pytest_aqe import fingerprints
+from pytest_aqe import documents, fingerprints
 from pytest_aqe.errors import BadInput
 from pytest_aqe.evidence import Share, path_of
 from pytest_aqe.impact.plan import Plan
@@ -22,6 +22,9 @@ _FINER: tuple[Callable[[str], str], ...] = (
     lambda nodeid: nodeid.partition("[")[0],
     lambda nodeid: nodeid,
 )
+
+
+_MAX_BYTES = 200_000_000
 
 
 class FrozenPlan(NamedTuple):
@@ -46,14 +49,21 @@ class FrozenPlan(NamedTuple):
     @classmethod
     def read(cls, file: Path) -> "FrozenPlan":
         try:
-            data = json.loads(file.read_bytes())
+            data = json.loads(documents.content(file, _MAX_BYTES))
             if data.pop("version") != VERSION:
                 raise ValueError("it is from another release")
             plan = cls(**data)
             owed = {n: (float(own), [*parts]) for n, (own, parts) in plan.owed.items()}
             if unknown := {key for _, parts in owed.values() for key in parts} - plan.shared.keys():
                 raise ValueError(f"it has no time for {min(unknown)}")
-        except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
+        except (
+            OSError,
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            RecursionError,
+        ) as error:
             raise BadInput(f"{file} is not a plan from `aqe plan -o`: {error}") from error
         return plan._replace(owed=owed)
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import datetime, timedelta
 
 import pytest
@@ -112,3 +114,14 @@ def test_a_run_that_ends_early_with_code_0_is_not_green(change):
     early = "import pytest\ndef test_a(): pytest.exit('', returncode=0)\ndef test_b(): assert 0"
     change.write({"test_early.py": early})
     assert "did not finish" in change.json("test", codes=(1,))["summary"]
+
+
+def test_the_tests_are_started_as_the_user_starts_them(change):
+    command = [
+        sys.executable,
+        "-P",
+        "-c",
+        "import pytest; pytest.main(['-paqe', '-pobserver', '--aqe'])",
+    ]
+    subprocess.run(command, cwd=change.root, env=change.env, check=True, capture_output=True)
+    assert "0 ran" in change.json("test")["summary"]

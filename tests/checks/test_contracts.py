@@ -221,8 +221,6 @@ def test_breaks_beyond_the_operation_itself(old, new):
 
 def test_a_subpackage_is_read_under_its_whole_name(change):
     files = {"top/__init__.py": "", "top/part/_own.py": "def f(): ...\ndef g(): ..."}
-    change.on_main(
-        files | {"top/part/__init__.py": "from top.part._own import f, g\n__all__ = ['f', 'g']"}
-    )
+    change.on_main(files | {"top/part/__init__.py": "from top.part._own import f, g"})
     change.write({"top/part/_own.py": "def f(x): ...\nasync def g(): ..."})
     assert len(change.json("contracts", "--package", "top/part", codes=(1,))["findings"]) == 2

@@ -125,3 +125,34 @@ def test_a_severity_makes_an_error_and_a_noted_error_is_a_failed_run(tmp_path):
     file.write_text(sarif(invocations=[{"toolConfigurationNotifications": [{"level": "error"}]}]))
     with pytest.raises(BadInput, match="did not finish"):
         read(file, found)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('<testsuite tests="1" failures="1"/>', "counts failures"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><testsuite/>', "entities"),
+        (
+            "".join(f"SF:{n}\nDA:1000000,1\nend_of_record\n" for n in range(101)),
+            "lines long in all",
+        ),
+        (f"SF:{'/a' * 600}", "a path of over"),
+        ('{"runs":' + "[" * 200 + "]" * 200 + "}", "nested over 100"),
+        ('<coverage><class filename=""/></coverage>', "no file name"),
+    ],
+    ids=range(6),
+)
+def test_what_is_refused_by_name(tmp_path, text, said):
+    (tmp_path / "results").write_text(text)
+    with pytest.raises(BadInput, match=said):
+        read(tmp_path / "results", Imported(tmp_path))
+
+
+def test_failures_that_are_spelled_in_other_ways(tmp_path):
+    cases = '<testcase status="FAILURE" time="NaN"/><testcase result="failed" time="0.1s"/>'
+    log, found = sarif(1).replace('"ruleIndex"', '"kind": "FAIL", "ruleIndex"'), Imported(tmp_path)
+    for text in (f"<testsuite>{cases}</testsuite>", log):
+        (tmp_path / "results").write_text(text)
+        read(tmp_path / "results", found)
+    assert [each[1:3] for each in found.cases] == [("failed", 0), ("failed", 0.1)]
+    assert len(found.findings["lint"]) == 1

@@ -156,7 +156,9 @@ def test_only_the_settings_say_where_a_prompt_goes(db, monkeypatch):
         monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Secret: hidden")
         monkeypatch.setenv("http_proxy", elsewhere)
         assert Models(db, [Provider("compatible", "m", url)], {}, None).ask("task", "a") == "fine"
-        with serving(lambda *_: (307, b"", [("Location", elsewhere)])) as moved:
-            with pytest.raises(AqeError, match="307"):
-                Models(db, [Provider("compatible", "m", moved)], {}, None).ask("task", "b")
+        with (
+            serving(lambda *_: (307, b"", [("Location", elsewhere)])) as moved,
+            pytest.raises(AqeError, match="307"),
+        ):
+            Models(db, [Provider("compatible", "m", moved)], {}, None).ask("task", "b")
     assert (other.asked, own.asked[0][1]["X-Secret"]) == ([], None)

@@ -14,6 +14,7 @@ from pytest_aqe.findings import Checked, CheckRequest, Finding, Level, Rule
 from pytest_aqe.git.repository import Repository
 from pytest_aqe.phrases import some
 
+_MOST_TOKENS = 500_000
 _ADVICE = "Keep the old form beside the new one, or suppress this with the plan for its users."
 RULES = {
     kind: Rule(f"{kind.lower()}-break", f"A change breaks the {kind} API", _ADVICE)
@@ -28,6 +29,15 @@ def _finding(kind: str, level: Level, text: str, path: str, line: int) -> Findin
 def _line(text: str, word: str) -> int:
     found = re.search(rf"""(?m)^[ \t]*(?:\w+ )?["']?{re.escape(word)}["']?[ \t]*[:{{]""", text)
     return text.count("\n", 0, found.start()) + 1 if found else 1
+
+
+def _publish_exports(module: Any) -> None:
+    """With no `__all__`, griffe takes what a package imports from its own modules as private."""
+    for name, each in module.members.items():
+        if not each.is_alias and each.is_module:
+            _publish_exports(each)
+        elif each.is_alias and module.is_init_module and module.exports is None and name[0] != "_":
+            each.public = each.target_path.startswith(module.package.name + ".")
 
 
 def _made_async_or_not(old: Any, new: Any) -> Iterator[Any]:
@@ -109,7 +119,7 @@ class Changes:
             return Checked([_finding("GraphQL", "error", "The schema is gone.", name, 0)])
         text = documents.text(self._now(name))
         try:
-            new = graphql.build_schema(text, assume_valid_sdl=True, max_tokens=documents.MAX_VALUES)
+            new = graphql.build_schema(text, assume_valid_sdl=True, max_tokens=_MOST_TOKENS)
             if not old_name:
                 return Checked(notes=[f"{name} is new."])
             old = graphql.build_schema(
@@ -144,7 +154,7 @@ class Changes:
     def python(self, folder: str) -> Checked:
         """The code is read, and never imported."""
         if not (self._root / folder).exists():
-            raise BadInput(f"there is no package at {folder}")
+            raise BadInput(f"there is no folder {folder}: give a package's path, such as src/NAME")
         top = Path(folder)  # its imports may start from a package further up
         while top.parent.name and (self._root / top.parent / "__init__.py").exists():
             top = top.parent
@@ -188,6 +198,7 @@ class Changes:
             )
         except (griffe.GriffeError, ImportError) as error:
             raise BadInput(f"{folder} cannot be read, now or on the base: {error}") from error
+        _publish_exports(old)
         for each in _made_async_or_not(old, new):
             name = each.filepath.relative_to(self._root).as_posix()
             yield _finding(

@@ -21,7 +21,7 @@ _OPAQUE = (
     "discriminator", "contentEncoding", "contentMediaType", "second union", REMOTE,
 )  # fmt: skip
 _REFERENCE = re.compile(r'"\$ref": ("(?:[^"\\]|\\.)*")')
-_MOST_STEPS = 1_000_000
+_MOST_STEPS = 200_000
 _ANYTHING: dict[str, Any] = {}
 
 

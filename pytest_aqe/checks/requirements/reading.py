@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pytest_aqe.errors import BadInput, needs_extra
 
+_MOST_TAGS = 100
 LINKS = "PYTEST_AQE_LINKS"
 ID = r"[A-Z][A-Z0-9]*(?:-[A-Z]+)*-\d+(?:\.\d+)*"
 
@@ -27,7 +28,7 @@ def markdown(name: str, text: str, pattern: str) -> Iterator[Requirement]:
         from markdown_it import MarkdownIt
 
     start = re.compile(
-        rf"(?:\[[ xX]\] )?\[?({pattern})\]?(?:[:.]? +(?:[-\N{{EN DASH}}\N{{EM DASH}}] )?|:?$)"
+        rf"(?:\[[ xX]\]\s)?[\[(]?({pattern})(?![\w-]|\.\d)[\])]?[\s:.\N{{EN DASH}}\N{{EM DASH}}-]*"
     )
     tokens, found, is_open = MarkdownIt("commonmark").enable("table").parse(text), None, ""
     for before, token in pairwise(tokens):
@@ -54,7 +55,7 @@ def gherkin(name: str, text: str, pattern: str) -> Iterator[Requirement]:
         from gherkin.parser import Parser
 
     try:
-        feature: Any = Parser().parse(text).get("feature")
+        feature: Any = Parser().parse(re.sub(r"\r\n?", "\n", text)).get("feature")
     except ParserError as error:
         raise BadInput(f"{name} is not Gherkin: {' '.join(str(error).split())[:300]}") from error
     for scenario, tags in _scenarios(feature, []) if feature else ():
@@ -68,6 +69,8 @@ def gherkin(name: str, text: str, pattern: str) -> Iterator[Requirement]:
 
 def _scenarios(holder: Any, tags: list[str]) -> Iterator[tuple[Any, list[str]]]:
     tags = tags + [each["name"][1:] for each in holder["tags"]]
+    if len(tags) > _MOST_TAGS:
+        raise BadInput(f"a scenario may have {_MOST_TAGS} tags, with those above it")
     if "steps" in holder:
         yield holder, tags
     for child in holder.get("children", ()):

@@ -38,11 +38,12 @@ def installed() -> list[Pin]:
     return sorted(found)
 
 
-def locked(root: Path, name: str, within: tuple[str, ...] = ()) -> list[Pin]:
+def locked(root: Path, name: str, seen: set[str] | None = None) -> list[Pin]:
+    """`seen` has the files that have been read on the way to one that is included."""
     text = documents.text(documents.content(root / name))
     try:
-        if name.lower().endswith((".txt", ".in")):
-            return list(_requirements(root, name, text, within))
+        if seen or name.lower().endswith((".txt", ".in")) or "requirements" in Path(name).name:
+            return list(_requirements(root, name, text, seen or {name}))
         pairs = _pipfile(text) if text.lstrip().startswith("{") else _toml(text)
         rows = enumerate(text.splitlines(), 1)
         named = ((re.match(r'\s*(?:name = )?"([\w.-]+)"(?:: \{|\s*$)', row), n) for n, row in rows)
@@ -71,16 +72,17 @@ def _pipfile(text: str) -> Iterator[tuple[str, str]]:
             yield name, each.get("version", "").lstrip("=")
 
 
-def _requirements(root: Path, name: str, text: str, within: tuple[str, ...]) -> Iterator[Pin]:
+def _requirements(root: Path, name: str, text: str, seen: set[str]) -> Iterator[Pin]:
     for number, row in enumerate(text.splitlines(), 1):
-        line = re.split(r"(?:^|\s)#|\s--hash", row)[0].strip().rstrip("\\")
-        if included := re.fullmatch(r"(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", line):
-            other = (root / name).parent.joinpath(included[1]).resolve()
-            if (own := other.relative_to(root.resolve()).as_posix()) not in (name, *within):
-                yield from locked(root, own, (name, *within))
+        line = re.split(r"(?:^|\s)#|^--hash|\s--\w", row.strip())[0].rstrip("\\ ")
+        if included := re.fullmatch(r"(?:-[rc]|--requirement|--constraint)[ =]*(.+)", line):
+            other = (root / name).parent.joinpath(included[1].strip("\"'")).resolve()
+            if (own := other.relative_to(root.resolve()).as_posix()) not in seen:
+                seen.add(own)
+                yield from locked(root, own, seen)
         elif re.match(r"(-e +)?[\w+]+://", line):
             yield Pin(line.rpartition("/")[2], "", name, number)
-        elif line[:1].isalnum():
+        elif line[:1].isalnum() and not re.match(r"[\w.-]+/", line):  # which is a folder
             wanted = Requirement(line)
             exact = [e.version for e in wanted.specifier if e.operator in ("==", "===")]
             version = exact[0] if exact and "*" not in exact[0] else ""

@@ -9,8 +9,8 @@ from pytest_aqe.gate.imported.results import Imported
 
 def read(rows: Iterable[str], file: Path, into: Imported) -> None:
     name, records = "", 0
-    for row in rows:
-        kind, _, rest = row.strip().partition(":")
+    for row in rows:  # files that were joined can each bring a byte-order mark
+        kind, _, rest = row.strip("\ufeff \t\n").partition(":")
         kind = kind.upper()
         if kind == "SF":
             name = into.name(rest.strip(), file)

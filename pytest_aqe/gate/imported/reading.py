@@ -1,9 +1,11 @@
 """Tells the formats apart by their content."""
 
 import json
+from math import inf
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
+from pytest_aqe import documents
 from pytest_aqe.errors import BadInput
 from pytest_aqe.gate.imported import lcov, sarif, xml
 from pytest_aqe.gate.imported.results import Imported
@@ -23,7 +25,8 @@ def read(file: Path, into: Imported) -> None:
         if first == "<":
             xml.read(file, into)
         elif first == "{":
-            sarif.read(json.loads(file.read_bytes()), file, into)
+            documents.check_shape(log := json.loads(file.read_bytes()), inf)
+            sarif.read(log, file, into)
         elif first:
             with file.open(encoding=encoding, errors="replace") as rows:
                 lcov.read(rows, file, into)

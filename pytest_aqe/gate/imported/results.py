@@ -12,7 +12,7 @@ from pytest_aqe.coverage.suite import FileCoverage, Files
 from pytest_aqe.errors import BadInput
 from pytest_aqe.findings import Finding
 
-_LAST_LINE = 1_000_000
+_LAST_LINE, _ALL_LINES, _LONGEST_PATH = 1_000_000, 100_000_000, 1000
 
 
 class NoTests(BadInput):
@@ -37,10 +37,14 @@ class Imported:
     lines: dict[str, dict[int, bool]] = field(default_factory=lambda: defaultdict(dict))
     """For each file, whether each of its statements ran."""
     _names: dict[tuple[str, tuple[Path, ...]], str] = field(default_factory=dict)
+    _ends: dict[str, int] = field(default_factory=dict)
+    _length: int = 0
 
     def name(self, path: str, near: Path, *sources: Path) -> str:
         """Tools count from their own folder, or from a checkout on another machine."""
         key = path, (near, *sources)
+        if len(path) > _LONGEST_PATH:
+            raise BadInput(f"it has a path of over {_LONGEST_PATH:,} characters")
         if key not in self._names:
             top = git.top_folder(self.root) or self.root
             given = Path(path.replace("\\", "/"))
@@ -50,7 +54,7 @@ class Imported:
             tails = (
                 base.joinpath(*each.parts[cut:])
                 for each in (*(source / given for source in sources), given)
-                if each.is_absolute() or ":" in each.parts[0]
+                if each.is_absolute() or ":" in "".join(each.parts[:1])
                 for cut in range(1, len(each.parts))
                 for base in (top, self.root)
             )
@@ -62,6 +66,11 @@ class Imported:
     def add_line(self, name: str, line: int, hits: float) -> None:
         if not 0 <= line <= _LAST_LINE:
             raise ValueError(f"line {line} is not between 0 and {_LAST_LINE:,}")
+        if line > self._ends.get(name, 0):  # each file's lines become the bits of one number
+            self._length += line - self._ends.get(name, 0)
+            self._ends[name] = line
+            if self._length > _ALL_LINES:
+                raise BadInput(f"its files are over {_ALL_LINES:,} lines long in all")
         self.lines[name][line] = hits > 0 or self.lines[name].get(line, False)
 
     def joined_with(self, own: Files) -> Files:

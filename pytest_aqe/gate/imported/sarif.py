@@ -13,6 +13,7 @@ from pytest_aqe.findings import Finding, Level, Rule
 from pytest_aqe.gate.imported.results import Imported
 
 _LEVELS: dict[str, Level] = {"error": "error", "warning": "warning", "note": "note", "none": "note"}
+_NO_FAULT, _LONGEST = ("pass", "notapplicable", "informational", "review", "open"), 4000
 
 
 def read(log: dict[str, Any], file: Path, into: Imported) -> None:
@@ -41,7 +42,7 @@ def _has_failed(invocation: dict[str, Any]) -> bool:
 def _counts(result: dict[str, Any]) -> bool:
     suppressions = result.get("suppressions") or ()
     return (
-        result.get("kind", "fail") == "fail"
+        str(result.get("kind")).lower() not in _NO_FAULT
         and result.get("baselineState") != "absent"
         and not any(each.get("status", "accepted") == "accepted" for each in suppressions)
     )
@@ -66,16 +67,16 @@ def _finding(
     text = said.get("text") or described.get("messageStrings", {}).get(said.get("id"), {}).get(
         "text"
     )
-    for place, argument in enumerate(said.get("arguments", ())):
-        text = text and text.replace(f"{{{place}}}", argument)
+    given = {f"{{{n}}}": str(each)[:_LONGEST] for n, each in enumerate(said.get("arguments", ()))}
+    text = re.sub(r"\{\d+\}", lambda found: given.get(found[0], found[0]), (text or "")[:_LONGEST])
     path, line = _place(result, run, file, into)
     # What the line says stays the same when it moves. Tools' own fingerprints often do not.
     source = into.root / path
     is_ours = source.resolve().is_relative_to((git.top_folder(into.root) or into.root).resolve())
     about = linecache.getline(str(source), line) if is_ours else ""
-    about = "".join(about.split()) or re.sub(r"\d+", "", text or "")
+    about = "".join(about.split()) or re.sub(r"\d+", "", text)
     subject = f"{path}:{fingerprints.of_text(about)}"
-    return Finding(rule, _LEVELS[level.lower()], str(text or title), path, line, subject)
+    return Finding(rule, _LEVELS[level.lower()], text[:_LONGEST] or title, path, line, subject)
 
 
 def _place(
