@@ -232,8 +232,9 @@ class Search:
                 for e in self._targets
             ]
             for target in self._chance.choices(self._targets, weights, k=200):
+                slow = self._slow[target.name]
                 idle = 0 if self._try(target) else idle + (1 if left else 20)
-                if not self._has_time(_TO_EXPLORE):
+                if self._slow[target.name] > slow or not self._has_time(_TO_EXPLORE):
                     break
 
     def covering(self) -> Iterator[tuple[Target, Program]]:

@@ -4,6 +4,7 @@ import ast
 import functools
 import inspect
 import random
+import string
 import sys
 import types
 import typing
@@ -231,11 +232,13 @@ class Values:
                     suppress_health_check=list(hypothesis.HealthCheck),
                 )
                 if kind.__module__.partition(".")[0] in sys.stdlib_module_names:
-                    quiet(
-                        hypothesis.given(strategies.from_type(kind))(
-                            lambda each: found.append(each)
-                        )
-                    )()
+                    # All of Unicode would take a second to tabulate, and reads badly in a test.
+                    source = (
+                        strategies.text(string.printable)
+                        if kind is str
+                        else strategies.from_type(kind)
+                    )
+                    quiet(hypothesis.given(source)(lambda each: found.append(each)))()
             self._drawn[kind] = [
                 own for each in found if (own := self._writer.source(each)) and len(own) < 80
             ]

@@ -118,8 +118,8 @@ class InputWatch:
         if (Kind.ENV, name) in inputs or fingerprints.is_volatile(name):
             return
         caller = self._callers.find()
-        # patch.dict copies the environment only to put it back.
-        if caller.is_rig or "unittest.mock" in caller.via:
+        # patch.dict copies the environment only to put it back, and platform to start `file`.
+        if caller.is_rig or "unittest.mock" in caller.via or "platform" in caller.via:
             return
         if "urllib.request" in caller.via:  # which goes through all variables to find these
             inputs.update((Kind.ENV, each) for each in _PROXIES)

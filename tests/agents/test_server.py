@@ -195,9 +195,9 @@ def test_the_clients_model_writes_a_test(change, mode):
 
 def test_http_needs_a_token_with_the_scope(change):
     key = ec.generate_private_key(ec.SECP256R1())
-    keys = {
-        "keys": [jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), as_dict=True) | {"kid": "1"}]
-    }
+    as_jwk = jwt.algorithms.ECAlgorithm.to_jwk
+    private = jwt.PyJWK(as_jwk(key, as_dict=True))
+    keys = {"keys": [as_jwk(key.public_key(), as_dict=True) | {"kid": "1"}]}
     change.write(
         {"test_token.py": "import os\ndef test_it(): assert 'AQE_MCP_TOKEN' not in os.environ"}
     )
@@ -212,7 +212,7 @@ def test_http_needs_a_token_with_the_scope(change):
                 "exp": time.time() + 99,
                 "scope": "read",
             }
-            return jwt.encode(claims | changes, key, "ES256", {"kid": "1"})
+            return jwt.encode(claims | changes, private, "ES256", {"kid": "1"})
 
         async with httpx2.AsyncClient(trust_env=False) as plain:
             for token in ("", "wrong", signed(aud="http://other.invalid"), signed(exp=1)):

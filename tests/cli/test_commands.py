@@ -26,7 +26,7 @@ def test_why_quotes_the_changed_line(shop):
 def test_why_names_the_nearest_test(shop):
     done = shop.cli("why", "test_price.py::test_prize")
     assert done.returncode == 2
-    assert "did you mean test_price.py::test_price?" in done.stderr
+    assert "did you mean 'test_price.py::test_price'?" in done.stderr
 
 
 def test_commands_work_from_a_subfolder(shop):

@@ -88,7 +88,7 @@ def test_an_edit_is_read_alone_and_its_reach_is_drawn(shop):
     assert '"src/shop/basket.py::Basket.pay"]' in picture
     assert "1 test in 1 file" in picture
     assert shop.json("kg", "index")["removed"] == 1
-    assert "did you mean net_price" in shop.json("kg", "impact", "net_prize", codes=(2,))["error"]
+    assert "did you mean 'net_price'" in shop.json("kg", "impact", "net_prize", codes=(2,))["error"]
 
 
 def test_structure_search_and_export(shop):

@@ -23,6 +23,7 @@ def runner_env(tmp_path):
     (tmp_path / "venv/bin/uv").symlink_to(uv)
     dropped = ("PYT", "COV", "CI", "GITHUB_", "GITLAB_", "VIRTUAL_ENV")
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    env["SHLVL"] = "2"  # or a bash that is fed by a socket reads ~/.bashrc, which may set PATH
     return env | {"PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{env['PATH']}"}
 
 

@@ -51,6 +51,14 @@ def test_declared_variable(project):
     assert project.aqe(env=project.env | {"MODE": "loud"}).names == {"test_script"}
 
 
+def test_asking_for_the_platform_does_not_read_the_whole_environment(project):
+    project.write({"test_a.py": "import platform\ndef test_it(): assert platform.architecture()"})
+    project.write({"pyproject.toml": "[tool.aqe]\nignore_inputs = ['file']"})
+    project.aqe()
+    project.env["BUILD_NUMBER"] = "2"
+    assert not project.aqe().names
+
+
 def test_always_by_marker_or_setting(shop):
     shop.edit("test_price.py", "def test", "import pytest\n@pytest.mark.aqe(always=True)\ndef test")
     shop.write({"pyproject.toml": "[tool.aqe]\nalways_run = ['*::test_large']"})

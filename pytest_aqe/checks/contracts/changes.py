@@ -192,6 +192,7 @@ class Changes:
                     try_relative_path=False,
                     allow_inspection=False,
                     resolve_aliases=True,
+                    resolve_implicit=True,
                     resolve_external=False,
                 )
                 for each in (old_root, self._root)
