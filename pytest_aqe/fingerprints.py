@@ -34,9 +34,13 @@ def of_file(path: str) -> str:
         return file_digest(file, lambda: blake2b(digest_size=10)).hexdigest()
 
 
+def status(path: str) -> os.stat_result:
+    return _REAL["stat"](path)  # type: ignore[no-any-return]
+
+
 def of_existence(path: str) -> str:
     try:
-        mode = _REAL["stat"](path).st_mode
+        mode = status(path).st_mode
     except (OSError, ValueError):
         return ABSENT
     if not stat.S_ISREG(mode):

@@ -47,7 +47,10 @@ class Masker:
     def test_id(self, nodeid: str) -> str:
         """Only its parameters can hold a secret. The rest is in the repository for all to read."""
         name, bracket, parameters = nodeid.partition("[")
-        return (name + bracket + self(parameters)).encode(errors="backslashreplace").decode()
+        shown = name + bracket + self(parameters) if bracket else nodeid
+        if shown == nodeid and shown.isascii():
+            return nodeid  # and not a copy, of which a large suite would keep many
+        return shown.encode(errors="backslashreplace").decode()
 
     def message(self, text: str) -> str:
         """Also hides what is left of a secret after pytest has cut its middle out with "..."."""

@@ -43,7 +43,7 @@ class World:
     ) -> None:
         self.root, self.cache, self.environment = root, cache, environment
         self.settings, self.packages = settings, packages
-        self._since = since
+        self._since, self._prefix = since, os.path.join(root, "")
         self._digests: dict[str, str] = {}
         self._values: dict[tuple[str, str], str] = {}
         self._folders: dict[str, list[str]] = {}
@@ -53,7 +53,7 @@ class World:
         return World(self.root, self.cache, self.environment, self.settings, self.packages, since)
 
     def path(self, name: str) -> str:
-        return os.path.join(self.root, name)
+        return name if os.path.isabs(name) else self._prefix + name
 
     def digest(self, name: str) -> str:
         if (digest := self._digests.get(name)) is None:
@@ -62,7 +62,7 @@ class World:
 
     def _hash(self, name: str) -> str:
         try:
-            status = os.stat(self.path(name))
+            status = fingerprints.status(self.path(name))
             if not stat.S_ISREG(status.st_mode):
                 return "folder" if stat.S_ISDIR(status.st_mode) else "special"
             changed = max(status.st_ctime_ns, status.st_mtime_ns if os.name == "nt" else 0)

@@ -113,7 +113,8 @@ class Invocation:
             for name, value in self._given.items()
             if name not in _FILTERS and name not in self._harmless
         }
-        plugins = {dist.project_name for _, dist in config.pluginmanager.list_plugin_distinfo()}
+        manager = config.pluginmanager  # a distribution's name would take reading its metadata
+        plugins = {manager.get_name(each) or "" for each, _ in manager.list_plugin_distinfo()}
         found |= {
             "set of plugins": sorted(plugins),
             "version or Python's": (

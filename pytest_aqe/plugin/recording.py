@@ -49,11 +49,13 @@ class _Fixture:
 
 
 class _Test:
+    __slots__ = ("correction", "fixtures", "inputs", "is_last", "item", "raised_through", "trace")
+
     def __init__(self, item: pytest.Item, is_last: bool) -> None:
         self.item, self.is_last, self.trace = item, is_last, Trace(is_test=True)
         self.fixtures: list[_Fixture] = []
         self.inputs: list[int] = []
-        self.raised_through: set[str] = set()
+        self.raised_through: tuple[str, ...] = ()
         self.correction = 0.0
 
 
@@ -209,7 +211,7 @@ class Recordist:
             if report.when != "teardown":
                 self._note_fixtures(test)
             if report.failed:
-                test.raised_through |= _names_on_the_way(call)
+                test.raised_through += tuple(_names_on_the_way(call))
                 vars(report)["aqe_shared"] = self._shared_by(test)
         return report
 
@@ -320,7 +322,7 @@ class Recordist:
             list(inputs),
             item.stash.get(SIGNATURE, ""),
             item.stash.get(RANK, 0),
-            sorted(test.raised_through & self._recorder.state.watched.names),
+            sorted(self._recorder.state.watched.names.intersection(test.raised_through)),
             test.correction,
             reading.phase(item),
         )

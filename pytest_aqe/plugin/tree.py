@@ -1,12 +1,12 @@
 """Describes the files that a run's results hold for, so the gate can tell if they are stale."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from pytest_aqe.coverage import config
-from pytest_aqe.evidence import UNKNOWN, Kind, is_within
+from pytest_aqe.evidence import UNKNOWN, Kind
 from pytest_aqe.git.status import StatusQuery
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.plan import Plan
@@ -56,11 +56,16 @@ class Tree:
             "commit": checkout.commit if checkout else None,
             "is_clean": checkout is not None
             and not any(name in files or name.endswith(".py") for name in checkout.modified)
-            and not any(is_within(name, each) for each in checkout.untracked for name in files),
+            and not _holds_any(checkout.untracked, files),
             "files": files,
             "looked_at": looked,
             "folders": {name: plan.world.importable(name) for name in sorted({".", *folders})},
         }
+
+
+def _holds_any(paths: Iterable[str], files: Iterable[str]) -> bool:
+    starts = tuple("" if each == "." else each + "/" for each in paths)
+    return any(f"{name}/".startswith(starts) for name in files)
 
 
 def _python_files(root: Path) -> Iterator[str]:

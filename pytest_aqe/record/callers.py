@@ -1,6 +1,7 @@
 """Tells on whose behalf a file or a variable is read."""
 
 import sys
+from functools import cache
 from types import FrameType
 from typing import NamedTuple
 
@@ -25,29 +26,42 @@ class Caller(NamedTuple):
         return self.package in _RIG
 
 
+_THE_RIG = Caller("pytest", {})
+
+
 class Callers:
     def __init__(self, places: Places) -> None:
-        self._places = places
-        self._is_stdlib: dict[str, bool] = {}
+        self._is_stdlib = cache(places.is_stdlib)
 
     def find(self) -> Caller:
         frame: FrameType | None = sys._getframe(1)
+        if self._is_surely_rig(frame):
+            return _THE_RIG
         via: dict[str, str] = {}
         while frame:
             names = frame.f_globals
             module = names.get("__name__")
             module = module if type(module) is str else ""
             if not module.startswith("pytest_aqe.record"):
-                filename = frame.f_code.co_filename
-                if (is_stdlib := self._is_stdlib.get(filename)) is None:
-                    is_stdlib = self._is_stdlib[filename] = self._places.is_stdlib(filename)
-                if not is_stdlib:
+                if not self._is_stdlib(frame.f_code.co_filename):
                     return Caller(module.partition(".")[0], via, frame)
                 via[module] = frame.f_code.co_name
             elif frame.f_code.co_name in _OUR_OWN_WORK:
                 return Caller("pytest_aqe", via)
             frame = frame.f_back
         return Caller("", via)
+
+    def _is_surely_rig(self, frame: FrameType | None) -> bool:
+        """It mostly is. This goes by globals, as each look at a frame's code is an audit event."""
+        while frame:
+            names = frame.f_globals
+            module, file = names.get("__name__"), names.get("__file__")
+            if type(module) is not str or type(file) is not str:
+                return False
+            if not (self._is_stdlib(file) or module.startswith("pytest_aqe.record")):
+                return module.partition(".")[0] in _RIG
+            frame = frame.f_back
+        return False
 
 
 # The recorder's wrappers stand between a caller and what it asked for, but these ask for us.

@@ -118,7 +118,8 @@ class OutsideWatch:
             new = set()
         self._known |= new
         self._alive |= new
-        trace.children |= self._alive
+        if self._alive:
+            trace.children |= self._alive
         own = f"{os.getpid()}-"
         trace.spawned -= sum(name.startswith(own) for name in new)
         trace.spawned = max(trace.spawned, 0)

@@ -29,6 +29,7 @@ _PROXIES = [
     for scheme in ("http", "https", "ftp", "all", "no")
     for form in (str.lower, str.upper)
 ]
+_TEXTS, _PATHS = (str, bytes), (str, bytes, os.PathLike)  # a union would be built on each call
 _SOURCE_READERS = ("getsource", "getsourcelines", "findsource", "getcomments")
 
 
@@ -102,7 +103,7 @@ class InputWatch:
 
         def __getitem__(environ: Any, name: Any) -> Any:
             __tracebackhide__ = True
-            if isinstance(name, str | bytes):
+            if isinstance(name, _TEXTS):
                 self._on_variable(os.fsdecode(name))
             return get(environ, name)
 
@@ -162,7 +163,7 @@ class InputWatch:
             self._note(Kind.FILE, args[0])
 
     def _on_database(self, args: tuple[Any, ...]) -> None:
-        if not isinstance(args[0], str | bytes | os.PathLike) or self._callers.find().is_rig:
+        if not isinstance(args[0], _PATHS) or self._callers.find().is_rig:
             return
         path = os.fsdecode(args[0])
         if path in ("", ":memory:") or "mode=memory" in path or path.startswith("file::memory:"):
@@ -177,7 +178,7 @@ class InputWatch:
 
     def _note(self, kind: str, given: object) -> None:
         """`kind` is empty for a stat, whose meaning depends on who asks."""
-        if not isinstance(given, str | bytes | os.PathLike) or get_ident() in self._busy:
+        if not isinstance(given, _PATHS) or get_ident() in self._busy:
             return
         self._busy.add(get_ident())
         try:

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import filterfalse
 from opcode import opmap, opname
 from types import CodeType
 
-from pytest_aqe.record.state import Mentions, Watched
+from pytest_aqe.record.state import Mentions, Names, Watched
 from pytest_aqe.record.tracer import Masks
 
 
@@ -19,7 +20,8 @@ _STORE_GLOBAL = _any_of("STORE_GLOBAL", "DELETE_GLOBAL")
 _SETTERS = frozenset(("setattr", "delattr", "patch", "globals", "vars", "__dict__", "reload"))
 _COMMON = 15
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED, which module and class bodies lack
-_NOTHING = Mentions(frozenset(), frozenset())
+_NONE = frozenset[str]()
+_NOTHING = Mentions(_NONE, _NONE)
 
 
 def _lines(code: CodeType) -> int:
@@ -37,7 +39,7 @@ class Codes:
     """The code objects of one module."""
 
     def __init__(self, path: str, module: CodeType) -> None:
-        self.path = path
+        self.path, self._own = path, "/" + path
         self.body = 0
         """The lines outside functions."""
         self.functions: list[tuple[int, CodeType]] = []
@@ -56,7 +58,7 @@ class Codes:
         self._function_lines = [lines for lines, _ in self.functions]
         self._generation = -1
         self._relevant: dict[int, Mentions] = {}
-        self._by_function: dict[int, Mentions] = {}
+        self._by_function: dict[int, tuple[tuple[str, ...], Names]] = {}
         self._by_lines: dict[int, Mentions] = {}
 
     def one_liners(self) -> list[tuple[int, CodeType]]:
@@ -76,14 +78,20 @@ class Codes:
             ran = [place for place, own in enumerate(self._function_lines) if own & lines]
             for place in ran:
                 if place not in self._relevant:
-                    if place not in self._by_function:
-                        self._by_function[place] = self._read(self.functions[place][1])
-                    names, assigning = self._by_function[place]
-                    self._relevant[place] = Mentions(watched.names & names, assigning)
+                    self._relevant[place] = self._of_function(place, watched)
             if len(self._by_lines) > 256:
                 self._by_lines.clear()
             found = self._by_lines[lines] = _union([self._relevant[place] for place in ran])
         return found
+
+    def _of_function(self, place: int, watched: Watched) -> Mentions:
+        # Kept for each function that has run, so with no set where a tuple or nothing will do.
+        if place not in self._by_function:
+            found = self._read(self.functions[place][1])
+            self._by_function[place] = tuple(found.all), found.assigning or _NONE
+        names, assigning = self._by_function[place]
+        relevant = watched.names.intersection(names) or _NONE
+        return Mentions(relevant, assigning) if relevant or assigning else _NOTHING
 
     def mentions_at_import(self) -> Mentions:
         return _union([self._read(code) for code in self._bodies])
@@ -99,8 +107,8 @@ class Codes:
         assigned = names if sets_by_call else _assigned_attributes(code, operations)
         assigning = {*names, *("=" + name for name in assigned)} if assigned else set()
         if _STORE_GLOBAL.search(operations) or "globals" in names:
-            assigning.add("/" + self.path)
-        names.add("/" + self.path)
+            assigning.add(self._own)
+        names.add(self._own)
         return Mentions(names, assigning)
 
 
@@ -120,7 +128,7 @@ def _assigned_attributes(code: CodeType, operations: bytes) -> set[str]:
 
 
 def _union(many: list[Mentions]) -> Mentions:
-    if len(many) == 1:
+    if len(many := [each for each in many if each is not _NOTHING]) == 1:
         return many[0]
     return Mentions(*(set().union(*part) for part in zip(*many, strict=True))) if many else _NOTHING
 
@@ -133,7 +141,7 @@ class CodeIndex:
         self.modules: dict[str, Codes] = {}
 
     def is_common(self, name: str) -> bool:
-        for path in self.modules.keys() - self._counted:
+        for path in filterfalse(self._counted.__contains__, list(self.modules)):
             self._counted.add(path)
             for _, code in self.modules[path].functions:
                 self._users.update(code.co_names)

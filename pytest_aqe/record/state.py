@@ -38,13 +38,14 @@ _SWEEP_SHARE = 0.02
 _MAX_FACTS, _CROWD = 64, 6
 _SWAPPED_BY_PYTEST = ("sys.stdin", "sys.stdout", "sys.stderr")
 _METHODS = (FunctionType, property, classmethod, staticmethod)
+Names = frozenset[str] | set[str]
 
 
 class Mentions(NamedTuple):
     """The identifiers in the functions that ran."""
 
-    all: frozenset[str] | set[str]
-    assigning: frozenset[str] | set[str]
+    all: Names
+    assigning: Names
     """Those in functions that assign to an attribute, "=a" for each such attribute, and "/path"
     for each file that assigns to a global."""
 
@@ -65,6 +66,8 @@ class Watched:
 class Changes:
     """The changes that one test made, net of those that it undid."""
 
+    __slots__ = ("_by_cell",)
+
     def __init__(self) -> None:
         self._by_cell: dict[str, tuple[set[Input], dict[str, Change]]] = {}
 
@@ -76,7 +79,9 @@ class Changes:
             by_place[change.place] = first._replace(new=change.new)
 
     def settle(self, heap: Heap) -> Writes:
-        writes = {}
+        writes: Writes = {}
+        if not self._by_cell:
+            return writes
         # Names that are numbered from a shared counter depend on who else has counted.
         changes = (each for _, found in self._by_cell.values() for each in found.values())
         has_counted = any(type(each.old) is type(each.new) is int for each in changes)

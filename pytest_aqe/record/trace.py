@@ -4,6 +4,8 @@ from pytest_aqe.evidence import Input, Writes
 from pytest_aqe.record.state import Changes
 from pytest_aqe.record.tracer import Masks
 
+_NO_CHILDREN = frozenset[str]()  # shared, as an empty set is large and each test keeps a trace
+
 
 class Trace:
     __slots__ = (
@@ -21,7 +23,7 @@ class Trace:
         """The project's files that it wrote, by name: their path, and what was there before."""
         self.spawned = 0
         """Python children that it started and that are not yet accounted for."""
-        self.children: set[str] = set()
+        self.children = _NO_CHILDREN
 
     def add_lines(self, lines: Masks, arcs: Masks) -> None:
         for own, more in ((self.lines, lines), (self.arcs, arcs)):

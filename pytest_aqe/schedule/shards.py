@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 from pytest_aqe import documents, fingerprints
@@ -76,7 +75,7 @@ class FrozenPlan(NamedTuple):
 def freeze(plan: Plan, owed: list[str], fresh: list[str], files: dict[str, str]) -> FrozenPlan:
     costs = Costs(plan)
     timed = {nodeid: costs.own(nodeid) for nodeid in owed if nodeid in plan.history}
-    usual = median(timed.values()) if timed else 0.1
+    usual = sorted(timed.values())[len(timed) // 2] if timed else 0.1
     tests, shared = {}, dict(costs.shared)
     for nodeid in sorted(owed):
         # A shard runs what its tests need, whoever else does too.

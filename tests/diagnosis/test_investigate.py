@@ -81,7 +81,8 @@ def test_a_time_zone_and_a_budget(case, project):
     assert reproduces(project, found)
     assert project.json("investigate", "test_z.py::test_it", "--budget=0.01")["kind"] == "unknown"
     assert (
-        "did you mean 'test_z.py::test_it'" in project.cli("investigate", "test_z.py::test_ti").stderr
+        "did you mean 'test_z.py::test_it'"
+        in project.cli("investigate", "test_z.py::test_ti").stderr
     )
 
 
