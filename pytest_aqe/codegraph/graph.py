@@ -54,9 +54,10 @@ class Graph:
             n.id: n for p, each in files.items() for n in (Node(p, d) for d in each.definitions)
         }
         self._resolve, self._lineage = cache(self._follow), cache(self._ancestors)
+        self._imported, self._starred = cache(self._deepest), cache(self._by_star)
         self._members: dict[tuple[str, str], str] = {}
 
-    def _imported(self, path: str, target: str) -> tuple[str, list[str]]:
+    def _deepest(self, path: str, target: str) -> tuple[str, list[str]]:
         """The deepest of the project's modules on the way, and the names that are left."""
         level, parts = len(target) - len(target.lstrip(".")), target.lstrip(".").split(".")
         folder = path.split("/")[:-level] if level else []
@@ -76,6 +77,28 @@ class Graph:
                 found[path][top].append(top if name == target else target)
         return found
 
+    def _by_star(self, path: str) -> list[str]:
+        found = (self._imported(path, each) for each in self._bindings[path].get("*", ()))
+        return [module for module, rest in found if rest == ["*"]]
+
+    @cached_property
+    def _offered(self) -> dict[str, set[str]]:
+        """The names that each module may have, which spares a search through every `import *`."""
+        own = {
+            path: {*self._bindings[path], *(d.name for d in each.definitions)}
+            for path, each in self.files.items()
+        }
+        for path in self.files:
+            folder, _, name = path.removesuffix(".py").removesuffix("/__init__").rpartition("/")
+            own.get(f"{folder}/__init__.py".lstrip("/"), set()).add(name)
+        found = {}
+        for path in self.files:
+            reached = [path]
+            for each in reached:
+                reached += (module for module in self._starred(each) if module not in reached)
+            found[path] = own[path].union(*map(own.__getitem__, reached))
+        return found
+
     def _member(self, owner: str, name: str) -> str:
         """The id of what a module or a class has under that name, or nothing."""
         if (key := (owner, name)) not in self._members:
@@ -92,11 +115,11 @@ class Graph:
         yield own if (own := f"{owner}::{name}") in self.nodes else ""
         for target in self._bindings[owner].get(name, ()):
             yield self._walk(*self._imported(owner, target))
-        for target in self._bindings[owner].get("*", ()) if name[0] != "_" else ():
-            module, rest = self._imported(owner, target)
-            yield self._member(module, name) if rest == ["*"] else ""
+        for module in self._starred(owner) if name[0] != "_" else ():
+            if name in self._offered[module]:
+                yield self._member(module, name)
         if owner.endswith("__init__.py"):
-            module, rest = self._imported(owner, "." + name)
+            module, rest = self._deepest(owner, "." + name)
             yield "" if rest else module
 
     def _walk(self, owner: str, names: Iterable[str]) -> str:

@@ -23,7 +23,7 @@ _SCHEMA = [
     [
         """CREATE TABLE files (
             path TEXT PRIMARY KEY, status TEXT, digest TEXT, error TEXT, size INTEGER, facts TEXT,
-            vectors BLOB
+            vectors BLOB, complexity TEXT
         )"""
     ]
 ]
@@ -44,6 +44,10 @@ def connect(state: Path) -> sqlite3.Connection:
     return database.connect_beside(state, FILENAME, _SCHEMA)
 
 
+def digest_of(source: bytes) -> str:
+    return fingerprints.of_bytes(__version__.encode() + source)
+
+
 def update(db: sqlite3.Connection, root: Path, progress: Callable[[str], None]) -> Update:
     known = {row[0]: row[1:] for row in db.execute("SELECT path, status, digest FROM files")}
     names = [each for each in project_files(root) if each.endswith(".py") and each.isprintable()]
@@ -56,7 +60,7 @@ def update(db: sqlite3.Connection, root: Path, progress: Callable[[str], None]) 
         # It could change again within one tick of the clock.
         stamp *= status.st_ctime_ns < time.time_ns() - _SETTLED_NS
         source = Path(path).read_bytes() if status.st_size <= MAX_BYTES else b""
-        digest = fingerprints.of_bytes(__version__.encode() + source)
+        digest = digest_of(source)
         if known.get(name, ("", ""))[1] == digest:
             touched.append((stamp, name))
             continue
@@ -68,7 +72,7 @@ def update(db: sqlite3.Connection, root: Path, progress: Callable[[str], None]) 
     gone = known.keys() - {*names}
     if rows or touched or gone:
         with database.transaction(db):
-            db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
+            db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)", rows)
             db.executemany("UPDATE files SET status = ? WHERE path = ?", touched)
             db.executemany("DELETE FROM files WHERE path = ?", [(each,) for each in gone])
     now = db.execute("SELECT path, error, size, digest FROM files ORDER BY path").fetchall()

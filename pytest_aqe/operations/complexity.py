@@ -1,18 +1,22 @@
 """How hard the code is to test, to read and to change."""
 
 import ast
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import astuple, dataclass
 from importlib.util import decode_source
 from typing import Annotated, Literal
 
+from pytest_aqe.codegraph import index as indexing
 from pytest_aqe.errors import AqeError, BadInput, needs_extra
 from pytest_aqe.evidence import is_within
 from pytest_aqe.operations.base import Project, Result, Use, at_least
 from pytest_aqe.operations.graph import Loaded
 from pytest_aqe.phrases import count, printable
 from pytest_aqe.source.parse import tree_of
+from pytest_aqe.store import database
 from pytest_aqe.testfiles import is_test_name
 
 
@@ -83,6 +87,26 @@ def _functions(path: str, source: bytes) -> Iterator[Function]:
             )
 
 
+def _measured(project: Project, names: list[str]) -> tuple[list[Function], dict[str, str]]:
+    """Also why some files could not be. The index keeps the figures until a file changes."""
+    functions, unreadable, new = list[Function](), {}, []
+    with closing(indexing.connect(project.state)) as db:
+        stored = dict(db.execute("SELECT path, complexity FROM files"))
+        for name in names:
+            if known := stored.get(name):
+                functions += (Function(*each) for each in json.loads(known))
+                continue
+            source = (project.root / name).read_bytes()
+            try:
+                functions += (own := [*_functions(name, source)])
+                new.append((json.dumps([*map(astuple, own)]), name, indexing.digest_of(source)))
+            except (ValueError, SyntaxError, RecursionError) as error:
+                unreadable[name] = str(error)
+        with database.transaction(db):
+            db.executemany("UPDATE files SET complexity = ? WHERE path = ? AND digest = ?", new)
+    return functions, unreadable
+
+
 def complexity(
     project: Project,
     paths: Annotated[Sequence[str], "Files or folders. Default: all but tests.", Use.PATH] = (),
@@ -98,14 +122,9 @@ def complexity(
             raise BadInput(f"there is no Python file in {each}")
     code = [name for name in graph.files if not is_test_name(name)]
     names = [n for n in graph.files if any(is_within(n, f) for f in folders)] if folders else code
-    functions, missed = list[Function](), []
-    for name in names:
-        try:
-            if name in loaded.unreadable:
-                raise ValueError(loaded.unreadable[name])
-            functions += _functions(name, (project.root / name).read_bytes())
-        except (ValueError, SyntaxError, RecursionError) as error:
-            missed.append(f"{name}: {error}")
+    functions, unreadable = _measured(project, [n for n in names if n not in loaded.unreadable])
+    unreadable |= loaded.unreadable
+    missed = [f"{name}: {unreadable[name]}" for name in names if name in unreadable]
     users = Counter(module for name in code for module in graph.imports[name])
     modules = [
         Module(name, own, users[name], round(own / max(own + users[name], 1), 2))

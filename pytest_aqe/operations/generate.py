@@ -57,7 +57,7 @@ class Generated(Result):
     files: list[NewFile]
     candidates: int
     fell: dict[str, int]
-    """How many candidates were dropped at each step."""
+    """How many candidates were dropped at each step. Empty if there was nothing to test."""
     is_written: bool
     problems: list[str]
 
@@ -65,6 +65,8 @@ class Generated(Result):
         return AqeError.exit_code if self.problems and not self.files else 0
 
     def text(self) -> str:
+        if not self.fell:
+            return "No function there has an untested line, or a survivor that `aqe mutate` found."
         lines = [line for each in self.files for line in (*each.diff.splitlines(), "")]
         lines += (
             f"{e.path}: {count(e.tests, 'test')}, for {count(e.lines, 'more line')} of {e.subject}"

@@ -4,7 +4,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from statistics import mean
+from statistics import fmean
 from typing import Annotated
 
 from pytest_aqe.evidence import Kind, path_of
@@ -102,7 +102,7 @@ def quality(
         )
         rounded = {name: each and round(each, 3) for name, each in zip(_PARTS, parts, strict=True)}
         scores.append(
-            Score(nodeid, round(mean(each for each in parts if each is not None), 3), rounded)
+            Score(nodeid, round(fmean(each for each in parts if each is not None), 3), rounded)
         )
     scores.sort(key=lambda each: (each.score, each.id), reverse=best)
     return Scores(scores[:limit], len(scores))

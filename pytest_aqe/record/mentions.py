@@ -114,8 +114,9 @@ class Codes:
 
 def _assigned_attributes(code: CodeType, operations: bytes) -> set[str]:
     """Those of anything but `self`, which is never a module and seldom a class."""
-    has_self, assigned = code.co_varnames[:1] == ("self",), set()
+    assigned = set()
     for found in _STORE_ATTRIBUTE.finditer(operations):
+        has_self = code.co_varnames[:1] == ("self",)
         before = found.start() - 1
         load, argument = opname[operations[before]], code.co_code[2 * before + 1]
         if load == "EXTENDED_ARG":

@@ -1,4 +1,4 @@
-"""Learns from a repository's history, and keeps the default model unless that does better."""
+"""Learns from a repository's history, and uses what did best on its latest changes."""
 
 from collections import Counter
 from importlib.util import find_spec
@@ -68,13 +68,15 @@ def learn(repository: Repository, commit: str) -> Knowledge:
     else:
         figures = f"AUC {found.auc} on the latest fifth; lines added alone give {found.auc_of_size}"
         about = f"the default model, as one fitted to this history did no better ({figures})"
-        if found.is_better:
+        if found.is_better or found.auc_of_size > found.auc_of_default:
             from pytest_aqe.risk.fitting import fit
 
-            model = fit(past.measures[: found.changes], past.labels[: found.changes])
-            about = (
-                f"a model of {found.changes:,} changes here, labelled by later fixes ({figures})"
-            )
+            ripe = past.measures[: found.changes]
+            about = f"a model of {found.changes:,} changes here, labelled by later fixes"
+            if not found.is_better:
+                ripe = [{"added": each["added"]} for each in ripe]
+                about = "lines added alone, as no model did better on this history"
+            model, about = fit(ripe, past.labels[: found.changes]), f"{about} ({figures})"
     return Knowledge(model, about, commit, past.past, _by_file(past, model or default()))
 
 

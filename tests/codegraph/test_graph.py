@@ -121,3 +121,6 @@ def test_complexity(shop):
         "imported_by": 1,
         "instability": 0.67,
     }
+    assert shop.json("analyze", "complexity") == found
+    shop.write({"src/shop/basket.py": "def plain(): pass"})
+    assert "Basket.pay" not in shop.cli("analyze", "complexity").stdout

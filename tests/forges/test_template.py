@@ -138,6 +138,7 @@ def test_validators_accept_the_actions_workflows_and_templates(project):
         project.commit()
 
     install("./", "")  # so that actionlint checks the actions' inputs and outputs too
+    shutil.copy(CHECKOUT / ".github/workflows/aqe.yml", project.root / ".github/workflows/own.yml")
     validate("actionlint", cwd=project.root)
     install("team/pytest-aqe/", "@" + "a" * 40)  # as `aqe init` pins it
     validate("zizmor", "--offline", "--no-progress", "--strict-collection", ".", cwd=project.root)

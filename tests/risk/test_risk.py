@@ -62,6 +62,18 @@ def test_it_learns_what_size_does_not_tell(project):
     assert "have held a defect" in project.report["run"]["effort"]["reasons"][0]
 
 
+def test_it_goes_by_size_where_that_does_best(project):
+    chance, commits = random.Random(0), []
+    for number in range(330):
+        is_bad = chance.random() < 0.3
+        names = [f"m{number}_{n}.py" for n in range(1 if is_bad else 8)]
+        commits.append(("Add", dict.fromkeys(names, "x = 1\n" * (9 if is_bad else 1))))
+        commits += [("Fix it", {names[0]: "x = 1\n" * 8 + "x = 2\n"})] * is_bad
+    history(project, commits)
+    project.write({"n.py": "x = 1\n"})
+    assert "lines added alone, as no model" in project.cli("analyze", "diff").stdout
+
+
 def test_risk_warns_and_never_blocks(change):
     change.on_main(
         {
