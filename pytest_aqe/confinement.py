@@ -32,6 +32,8 @@ _REFUSED = frozenset((
     "syslog.syslog", "_posixsubprocess.fork_exec",
 ))  # fmt: skip
 _FOR_US = frozenset(("os.fork", "os.kill", "os.killpg"))
+refusals: list[str] = []
+"""Code may catch one and go on, and then does not do what it would with no seal."""
 
 
 def guard_writes(judge: Callable[[str, str], None]) -> None:
@@ -74,14 +76,19 @@ def seal(folder: str, is_ours: Callable[[], bool]) -> None:
     """Refuses the network, other programs, and writes outside the folder. It cannot be undone."""
     inside = os.path.join(os.path.realpath(folder), "")
 
+    def refuse(why: str) -> None:
+        if "__pycache__" not in why:  # an import does the same without it
+            refusals.append(why)
+        raise PermissionError(why)
+
     def judge(_event: str, path: str) -> None:
         if not (path + os.sep).startswith(inside) and path != os.devnull:
-            raise PermissionError(f"aqe: {path} is outside the scratch copy")
+            refuse(f"aqe: {path} is outside the scratch copy")
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
         is_spying = event == "open" and str(args[0]).rstrip("'").endswith("/environ")
         if is_spying or event in _REFUSED or (event in _FOR_US and not is_ours()):
-            raise PermissionError(f"aqe: {event} is refused while tests are generated")
+            refuse(f"aqe: {event} is refused while tests are generated")
 
     guard_writes(judge)
     sys.addaudithook(hook)

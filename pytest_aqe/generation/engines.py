@@ -48,9 +48,9 @@ def by_search(
         answer = worker.alone(0, 2 * seconds + 30, explains=True)
         found = [json.loads(each) for each in output.read_bytes().splitlines()]
         if answer.outcome != "passed" and not found:
-            raise AqeError(
-                f"the search {answer.outcome}: {str(answer.notes or worker.output())[-500:]}"
-            )
+            last = str(answer.notes or worker.output()).strip().splitlines()[-4:]
+            said = " ".join(filter(None, (each.strip(" ^~") for each in last)))
+            raise AqeError(f"the search {answer.outcome}: {said[-500:]}")
     return [candidates.of_search(each, subject.own_import, naming) for each in found]
 
 

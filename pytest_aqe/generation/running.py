@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from pytest_aqe import confinement
 from pytest_aqe.generation.writing import KNOWN, Writer
 from pytest_aqe.mutation.tracing import TooLong, Tracer
 
@@ -45,6 +46,7 @@ class Stage:
     def run(self, program: Program) -> Seen:
         tracer, body, is_too_long = self._tracer, list[str](), False
         tracer.steps, tracer.left, self._kind = set(), _STEPS, object
+        confinement.refusals.clear()
         try:
             try:
                 signal.setitimer(signal.ITIMER_REAL, _SECONDS, _SECONDS)
@@ -58,7 +60,7 @@ class Stage:
         except BaseException:  # the code may exit, too
             body = []
         return Seen(
-            tuple(body),
+            () if confinement.refusals else tuple(body),
             frozenset(each[1:] for each in tracer.steps if each[2] >= 0),
             is_too_long,
             self._kind,

@@ -63,6 +63,7 @@ class Sandbox:
             [str(self.root / module)],
             self._kept,
             str(self.folder),
+            ["-q", file][:seed],
         )
         tests = [*range(len(names))]
         return closing(Worker(suite, self.folder / f"worker-{next(self._numbers)}", tests))

@@ -44,8 +44,13 @@ def _plainer(node: ast.AST) -> Iterator[str]:
 def _smaller(program: Program) -> Iterator[Program]:
     yield from (program[:place] + program[place + 1 :] for place in range(len(program) - 1))
     for place, line in enumerate(program):
+        # These stand for imports, and are known by their exact form.
+        fixed: set[ast.AST] = set()
         for node in ast.walk(ast.parse(line)):
-            yield from (replaced(program, place, node, each) for each in _plainer(node))
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "__import__":
+                fixed.update(ast.walk(node))
+            if node not in fixed:
+                yield from (replaced(program, place, node, each) for each in _plainer(node))
 
 
 def shrunk(program: Program, still_does: Callable[[Program], bool]) -> Program:

@@ -54,7 +54,7 @@ class Sieve:
         names, first = [each.name for each in everything], len(self.kept)
         self._sandbox.write(subject.test_file, file_of(subject.module, everything))
         with ExitStack() as stack, ThreadPoolExecutor(2) as pool:
-            # Each of the five has another seed for hashes, so that no order of a set is pinned.
+            # They differ in the seed for hashes and in sys.argv, so that neither is pinned.
             workers = [
                 stack.enter_context(self._sandbox.worker(subject.test_file, names, subject.path, n))
                 for n in range(_TIMES)

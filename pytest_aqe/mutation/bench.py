@@ -30,6 +30,8 @@ class Suite(NamedTuple):
     """Those of the files and folders that no trial may change."""
     sealed_in: str = ""
     """If given, nothing outside this folder can be changed or reached."""
+    shown_args: Sequence[str] = ()
+    """What the tests find in sys.argv."""
 
 
 def own_paths(root: Path) -> list[str]:
@@ -77,7 +79,7 @@ class Worker:
             setup
             | {
                 key: getattr(suite, key)
-                for key in ("tests", "seconds", "paths", "kept", "sealed_in")
+                for key in ("tests", "seconds", "paths", "kept", "sealed_in", "shown_args")
             }
         )
         return self._process

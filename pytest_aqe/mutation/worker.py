@@ -244,6 +244,13 @@ class Runner:
         finally:
             Path(self._server.folder, "notes").write_text(json.dumps(notes, default=list))
 
+    @pytest.hookimpl(wrapper=True, specname="pytest_runtest_call")
+    def pytest_fail_if_refused(self) -> Generator[None]:
+        confinement.refusals.clear()
+        yield
+        if confinement.refusals and self._trial.get("is_strict"):
+            pytest.fail(confinement.refusals[0], pytrace=False)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.skipped and self._trial.get("is_strict"):
@@ -263,7 +270,7 @@ def _plant(server: Server, mutant: Any) -> str:
 
 
 def main(server: Server, runner: Runner) -> None:
-    sys.argv[:] = ["pytest"]
+    sys.argv[:] = ["pytest", *server.setup["shown_args"]]
     if server.setup["collect"] is None and (first := os.fork()):
         if os.waitstatus_to_exitcode(os.waitpid(first, 0)[1]) != _TOO_LATE:
             _exit(0)

@@ -66,8 +66,8 @@ class Retrying:
         item._report_sections.clear()
         if subtests := sys.modules.get("_pytest.subtests"):  # or its count would fail the next
             item.config.stash.get(subtests.failed_subtests_key, {}).clear()
-        if getattr(item, "cls", None) and hasattr(item, "_instance"):  # so `self` is a new one
-            del item._instance
+        if getattr(item, "cls", None):  # so `self` is a new one
+            vars(item).pop("_instance", None)
             item._obj = None
         if self._timeout and self._timeout[0] is item:
             hooks, settings = item.config.hook, self._timeout[1]

@@ -16,6 +16,10 @@ import pytest, fee
 seen = []
 def test_empty(): assert fee.fee(1) is not None
 def test_wrong(): assert fee.fee(1) == 0
+def test_refused():
+    with pytest.raises(OSError):
+        __import__("subprocess").call(["true"])
+    assert fee.fee(1) == 8
 def test_leaves(monkeypatch):
     fee.left = True
     assert fee.fee(1) == 8
@@ -107,7 +111,7 @@ def test_the_filter_feedback_cache_and_account(change):
         assert change.json("generate", "--engine", "model") == found
         assert len(service.asked) == 2
         change.json("generate", "--engine", "model")
-    assert (found["files"][0]["tests"], [*found["fell"].values()]) == (2, [1, 1, 1, 1, 1])
+    assert (found["files"][0]["tests"], [*found["fell"].values()]) == (2, [1, 2, 1, 1, 1])
     (_, headers, first), (_, _, second), (_, _, third), *_ = service.asked
     assert (KEY in str(headers), first["max_tokens"]) == (True, 2000)
     assert "assert 8 == 0" in second["messages"][0]["content"]

@@ -3,7 +3,7 @@
 from tests.support.server import serving
 
 CODE = """
-    import datetime, os, random, socket, subprocess
+    import datetime, os, random, socket, subprocess, sys
 
     def grade(points: int, scale: str = "letter") -> str:
         if points < 0:
@@ -39,6 +39,15 @@ CODE = """
     def spin():
         while True:
             pass
+
+    def arguments():
+        return len(sys.argv) + 1
+
+    def launch():
+        try:
+            return subprocess.call(["true"])
+        except OSError:
+            return 127
 
     def escape(kind: int):
         if kind == 1:
@@ -81,10 +90,12 @@ def test_it_keeps_useful_tests_and_nothing_escapes(project, tmp_path):
     ):
         assert wanted in text
     assert "shop.roll" not in text
+    assert "shop.launch" not in text
+    assert "shop.arguments" not in text
     del project.env["SHOP_TOKEN"]
     assert project.aqe().code == 0
     left = {each["function"] for each in project.json("coverage", "gaps")["gaps"]}
-    assert left <= {"roll", "spin", "escape"}
+    assert left <= {"roll", "spin", "arguments", "launch", "escape"}
 
 
 def test_for_a_change_it_kills_the_survivors_and_only_shows_a_diff(change):
