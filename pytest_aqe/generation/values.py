@@ -234,7 +234,7 @@ class Values:
                 if kind.__module__.partition(".")[0] in sys.stdlib_module_names:
                     # All of Unicode would take a second to tabulate, and reads badly in a test.
                     source = (
-                        strategies.text(string.printable)
+                        strategies.lists(strategies.sampled_from(string.printable)).map("".join)
                         if kind is str
                         else strategies.from_type(kind)
                     )

@@ -45,9 +45,11 @@ class Server:
         self.folder = self.setup["folder"]
         self._board, self._test = mmap.mmap(-1, _BOARD.size), -1
         self._fork = 0
+        self._kept = frozenset(self.setup["kept"])
+
+    def seal(self) -> None:
         if self.setup["sealed_in"]:
             confinement.seal(self.setup["sealed_in"], lambda: not self._fork)
-        self._kept = frozenset(self.setup["kept"])
 
     def serve(self) -> Any:
         """Returns only in a fork, with its trial."""
@@ -177,6 +179,11 @@ class Runner:
             if {os.path.realpath(each) for each in files if each}.intersection(setup["paths"]):
                 _exit(_TOO_LATE)
             self.take_cold_trial()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        self._server.seal()  # no sooner, as plugins open sockets and start programs in setting up
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)

@@ -74,7 +74,7 @@ def test_it_keeps_useful_tests_and_nothing_escapes(project, tmp_path):
         )
         project.env |= {"SHOP_TOKEN": "tr0ub4dor", "PYTEST_AQE_DEBUG": ""}
         project.aqe()
-        found = project.json("generate", "--time", "2s", "--write")
+        found = project.json("generate", "--time", "4s", "--write")
     assert (asked, (tmp_path / "outside").exists()) == ([], False)
     (file,) = found["files"]
     assert file["path"] == "checks/test_shop_generated_2.py"
@@ -100,8 +100,11 @@ def test_it_keeps_useful_tests_and_nothing_escapes(project, tmp_path):
 
 def test_for_a_change_it_kills_the_survivors_and_only_shows_a_diff(change):
     change.edit("shop.py", "total > 100", "total > 150")
+    # As pytest-rerunfailures does.
+    opening = "with socket.socket() as own: own.bind(('127.0.0.1', 0))"
+    change.write({"conftest.py": f"import socket\ndef pytest_configure():\n    {opening}"})
     change.aqe()
     done = change.cli("generate", "--base", "main", "--time", "2s")
     assert "+    assert shop.shipping(150) == 5" in done.stdout
     assert "+    assert shop.shipping(151) == 0" in done.stdout
-    assert change.git("status", "--short") == "M shop.py"
+    assert change.git("status", "--short") == "M shop.py\n?? conftest.py"
