@@ -61,7 +61,7 @@ class Aftermath:
             return  # a first run is a full one, in pytest's own order
         for recording in self._commit.recordings:
             self._compare(recording)
-            if skipped_files or len(self._ranks) < len(self._commit.tests):
+            if skipped_files or self._sharing.writers:
                 self._check_prerequisites(recording, skipped_files)
         for name, (at, writes) in self._before.items():
             is_left_out = name in plan.owed and name not in plan.holding and not plan.is_wanted(at)
@@ -212,11 +212,11 @@ class Aftermath:
                 if name and writer not in writers:
                     writers.append(writer)
 
-    def _was_moved_ahead(self, reader: str, writer: str, recording: Recording) -> bool:
+    def _was_moved_ahead(self, one: str, of: str, recording: Recording) -> bool:
         turns = self._turns
-        if reader not in recording.tests or writer not in recording.tests:
+        if one not in recording.tests or of not in recording.tests:
             return False
-        return self._ranks[reader] > self._ranks[writer] and turns[reader] < turns[writer]
+        return self._ranks[one] > self._ranks[of] and turns[one] < turns[of]
 
     @cached_property
     def _turns(self) -> dict[str, int]:
@@ -268,6 +268,12 @@ class Aftermath:
             inputs = {named[number] for number in named.keys() & test.inputs}
             if skipped_files and SUBCLASSES in inputs:
                 self.pending.setdefault(nodeid, [SUBCLASSES[1]])
+            for writer in self._sharing.writers_seen_by(nodeid, inputs):
+                # It may have passed only on what a later test has left.
+                if writer.effect == Effect.SET and self._was_moved_ahead(
+                    writer.at, nodeid, recording
+                ):
+                    self.pending.setdefault(nodeid, [writer.cell])
             for writer in self._sharing.prerequisites(nodeid, inputs):
                 if writer.at:
                     is_missed = writer.at not in self._ranks and self._plan.is_wanted(writer.at)

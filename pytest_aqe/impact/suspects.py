@@ -29,21 +29,22 @@ class Suspects:
         return [each for each, _ in tests], [0.0, *accumulate(each for _, each in tests)]
 
     @cached_property
-    def _fillers(self) -> list[tuple[str, list[Input]]]:
+    def _fillers(self) -> list[tuple[str, str, list[Input]]]:
         sharers = self._plan.ledger.sharers(with_fills=True).values()
         return [
-            (at, w.readers)
+            (at, cell, w.readers)
             for at, writes in sharers
-            for w in writes.values()
+            for cell, w in writes.items()
             if w.effect == Effect.FILL
         ]
 
     def confirm_with(
-        self, nodeid: str, inputs: set[Input], moved: list[str], ran: Container[str]
+        self, nodeid: str, inputs: set[Input], moved: list[tuple[str, bool]], ran: Container[str]
     ) -> list[str] | None:
         """The tests to run it again with, in pytest's order, or None if the failure stands.
 
-        `moved` has the tests that changed what it reads and that we ran ahead of their turn.
+        `moved` has the state that it reads and that tests have changed ahead of their turn, and
+        whether they only added to it, as they would to a cache.
         """
         plan = self._plan
         position = plan.layout.position(nodeid)
@@ -63,7 +64,7 @@ class Suspects:
         others = {each.at for each in writers}
         if any(each.at and each.effect == Effect.SET for each in writers):
             # In a full run, it may find in a cache what was worked out before that state was set.
-            others.update(at for at, readers in self._fillers if not inputs.isdisjoint(readers))
+            others.update(at for at, _, readers in self._fillers if not inputs.isdisjoint(readers))
         skipped = {
             each
             for each in others
@@ -75,4 +76,6 @@ class Suspects:
             for writer in plan.sharing.prerequisites(nodeid, inputs - plan.inputs_of(nodeid))
             if not writer.at
         }
-        return sorted(skipped | imports) if skipped or imports or moved else None
+        caches = {cell for _, cell, _ in self._fillers} if moved else set()
+        is_disturbed = any(not (is_added and cell in caches) for cell, is_added in moved)
+        return sorted(skipped | imports) if skipped or imports or is_disturbed else None

@@ -216,8 +216,8 @@ class Recordist:
         return report
 
     def _shared_by(self, test: _Test) -> list[Any]:
-        """Whether the run is as plain pytest's, what the test has read so far, and which of the
-        tests that we moved ahead of it wrote any of that."""
+        """Whether the run is as plain pytest's, what the test has read so far, and what of that
+        was written by tests that we moved ahead of it."""
         self._recorder.flush()
         # Django rolls back or flushes after each test, so none finds another's rows there.
         inputs = test.trace.inputs.union(
@@ -230,15 +230,11 @@ class Recordist:
         )
         rank = test.item.stash.get(RANK, 0)
         moved = [
-            nodeid
-            for nodeid, other in (
-                self._tests.items() if self._selection.selected.is_reordered else ()
-            )
+            (cell, bool(each.memos))
+            for other in (self._tests.values() if self._selection.selected.is_reordered else ())
             if other.trace.writes and other.item.stash.get(RANK, 0) > rank
-            if any(
-                each.effect == Effect.SET and not each.memos and not inputs.isdisjoint(each.readers)
-                for each in other.trace.writes.values()
-            )
+            for cell, each in other.trace.writes.items()
+            if each.effect == Effect.SET and not inputs.isdisjoint(each.readers)
         ]
         return [
             not self._selection.selected.is_partial,

@@ -254,3 +254,23 @@ def test_a_host_whose_name_starts_like_loopback_is_unseen(project):
     project.write({"test_a.py": "import sys\n" + "".join(map(test.format, range(4), hosts))})
     project.aqe()
     assert project.aqe().names == {"test_2", "test_3"}
+
+
+@pytest.mark.parametrize(("check", "code"), [("not in", 0), ("in", 1)])
+def test_a_polluter_that_is_moved_ahead_changes_no_verdict(project, check, code):
+    project.write(
+        {
+            "app.py": "NAMES = {}\ndef one():\n    return 1\ndef good():\n    return True\n",
+            "test_a.py": """
+                import time, pytest, app
+                @pytest.mark.parametrize("n", range(40))
+                def test_many(n): pass
+                def test_reads(): assert app.one() and app.good() and not time.sleep(0.3)
+            """,
+            "test_b.py": "import app\ndef test_adds(): app.NAMES['x'] = app.one()",
+        }
+    )
+    assert project.aqe().code == 0
+    project.edit("app.py", "return 1", "return 11")
+    project.edit("app.py", "return True", f"return 'x' {check} NAMES")
+    assert project.aqe().code == code
