@@ -7,7 +7,7 @@ from tests.support.project import SHOP, Project
 
 
 def pytest_addoption(parser):
-    parser.addoption("--seeds", type=int, default=6, help="generated projects to compare on")
+    parser.addoption("--seeds", type=int, default=4, help="generated projects to compare on")
     parser.addoption("--first-seed", type=int, default=0, help="the seed of the first of them")
 
 

@@ -13,7 +13,7 @@ COMMON = {
     "test_zz_bystander.py": "from zz_other import seven\ndef test_bystander(): assert seven() == 7",
 }
 CASES = {
-    name: case
+    f"{file.stem}/{name}": case
     for file in sorted(Path(__file__).with_name("cases").glob("*.toml"))
     for name, case in tomllib.loads(file.read_text(encoding="utf-8")).items()
 }
