@@ -43,7 +43,7 @@ class World:
     ) -> None:
         self.root, self.cache, self.environment = root, cache, environment
         self.settings, self.packages = settings, packages
-        self._since, self._prefix = since, os.path.join(root, "")
+        self._since = since
         self._digests: dict[str, str] = {}
         self._values: dict[tuple[str, str], str] = {}
         self._folders: dict[str, list[str]] = {}
@@ -53,7 +53,7 @@ class World:
         return World(self.root, self.cache, self.environment, self.settings, self.packages, since)
 
     def path(self, name: str) -> str:
-        return name if os.path.isabs(name) else self._prefix + name
+        return os.path.join(self.root, name)
 
     def digest(self, name: str) -> str:
         if (digest := self._digests.get(name)) is None:

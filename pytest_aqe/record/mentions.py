@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import filterfalse
 from opcode import opmap, opname
 from types import CodeType
 
@@ -142,7 +141,7 @@ class CodeIndex:
         self.modules: dict[str, Codes] = {}
 
     def is_common(self, name: str) -> bool:
-        for path in filterfalse(self._counted.__contains__, list(self.modules)):
+        for path in self.modules.keys() - self._counted:
             self._counted.add(path)
             for _, code in self.modules[path].functions:
                 self._users.update(code.co_names)

@@ -73,9 +73,11 @@ class FrozenPlan(NamedTuple):
 
 
 def freeze(plan: Plan, owed: list[str], fresh: list[str], files: dict[str, str]) -> FrozenPlan:
+    from statistics import median  # every run imports this module, and few freeze a plan
+
     costs = Costs(plan)
     timed = {nodeid: costs.own(nodeid) for nodeid in owed if nodeid in plan.history}
-    usual = sorted(timed.values())[len(timed) // 2] if timed else 0.1
+    usual = median(timed.values()) if timed else 0.1
     tests, shared = {}, dict(costs.shared)
     for nodeid in sorted(owed):
         # A shard runs what its tests need, whoever else does too.
