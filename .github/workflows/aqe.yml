@@ -29,7 +29,7 @@ jobs:
       - name: Install the project and its test dependencies
         run: |
           python -m pip install --upgrade pip
-          python -m pip install . --group test
+          python -m pip install . --group test --group lint
       - uses: ./actions/run # zizmor: ignore[self-repository]
         with:
           # The recorder does not watch its own source, so here it may skip nothing.
