@@ -30,6 +30,9 @@ class Kind(StrEnum):
     UNSEEN = "unseen"  # something that cannot be fingerprinted; the key says what
 
 
+# Goes up when more is recorded, since older evidence would be trusted for what it never saw.
+REVISION = 2
+
 Input = tuple[str, str]
 SLICES = frozenset((Kind.LINES, Kind.BODY, Kind.CHILD))
 # These have a fingerprint in each snapshot. The others are judged by analysis.
@@ -52,6 +55,8 @@ class Effect(StrEnum):
 
 # The place in a write that says that entries were dropped from a cache.
 RESET = "reset"
+# The place that stands for all of a write's, where there are too many to keep apart.
+MANY = "*"
 # The start of a value in a write that is a number which went up.
 COUNTED = "+"
 # The values in a write that stand for a missing entry and for None.
@@ -70,6 +75,8 @@ class Write(NamedTuple):
     """A SET is only a FILL if the project's code uses all of these names as memos."""
     authors: list[str] = []
     """If given, it counts only if a statement that ran changes one of these names."""
+    holds: list[str] = []
+    """The project's globals and classes that the values refer to. The hashes only name them."""
 
 
 Writes = dict[str, Write]

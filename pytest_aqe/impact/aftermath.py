@@ -104,18 +104,42 @@ class Aftermath:
             for cell, write in (former | writes).items():
                 if self._differs(name, at, cell, former, writes, actual):
                     self._disturb(name, at, cell, write, recording)
-                    if write.effect == Effect.FILL and cell in writes:
-                        self._follow_first_fillers(at, cell, write)
+                if write.effect == Effect.FILL and cell in writes:
+                    self._follow_first_fillers(at, cell, write, recording)
 
-    def _follow_first_fillers(self, at: str, cell: str, write: Write) -> None:
-        """In a full run, the test would have found another value there, left by an earlier one."""
+    def _new_values(self, cell: str, write: Write) -> list[str]:
+        """The places of a cache that hold what they never held.
+
+        If nobody filled a place before, then nobody has relied on what was in it.
+        """
+        return [
+            place
+            for place, value in write.facts.items()
+            if place != RESET and (known := self._values(cell, place))
+            if value == UNKNOWN or value not in known
+        ]
+
+    def _first_fillers(self, at: str, cell: str, place: str) -> dict[str, str]:
+        """The tests left out that would have filled the place before this one, and with what."""
         position = self._layout.position(at)
-        for other, writes in self._before.values():
-            facts = writes[cell].facts if other and cell in writes else {}
-            if any(facts.get(place, value) != value for place, value in write.facts.items()):
-                if other not in self._ranks and self._layout.position(other) < position:
-                    if at in self._passed and self._plan.is_wanted(other):
-                        self.pending.setdefault(at, [cell]).append(other)
+        return {
+            other: value
+            for where, value, other in self._stored[cell, place]
+            if other and where < position
+            if other not in self._ranks and self._plan.is_wanted(other)
+        }
+
+    def _follow_first_fillers(self, at: str, cell: str, write: Write, recording: Recording) -> None:
+        """In a full run, those who read here would have found an earlier test's value."""
+        if first := {
+            other
+            for place in self._new_values(cell, write)
+            for other, value in self._first_fillers(at, cell, place).items()
+            if value != write.facts[place]
+        }:
+            for reader in {at, *self._readers(write)} & self._passed & recording.tests.keys():
+                if self._turns[reader] >= self._turns.get(at, 0):
+                    self.pending.setdefault(reader, [cell]).extend(sorted(first))
 
     def _differs(
         self, name: str, at: str, cell: str, former: Writes, now: Writes, actual: dict[Place, str]
@@ -139,12 +163,11 @@ class Aftermath:
             )
         if set(undone) - {RESET} and self._others_must_fill(at, cell, former[cell]):
             return True
-        # If nobody filled a place before, then nobody has relied on what was in it.
+        # What an unchanged test fills first is what all after it find, unless one empties it.
         return any(
-            known and (value == UNKNOWN or value not in known)
-            for place, value in new.items()
-            if place != RESET
-            for known in [self._values(cell, place)]
+            self._values(cell, RESET)
+            or self._plan.fresh.keys().isdisjoint(self._first_fillers(at, cell, place))
+            for place in (self._new_values(cell, now[cell]) if cell in now else ())
         )
 
     def _others_must_fill(self, at: str, cell: str, write: Write) -> bool:
@@ -161,17 +184,18 @@ class Aftermath:
         return {nodeid: test.raised_through for nodeid, test in tests if nodeid not in self._passed}
 
     @cached_property
-    def _stored(self) -> dict[Place, list[tuple[Position, str]]]:
+    def _stored(self) -> dict[Place, list[tuple[Position, str, str]]]:
+        """Where each writer comes, the value that it left, and its test."""
         stored = defaultdict(list)
         for at, writes in self._before.values():
             position = self._layout.position(at)
             for cell, write in writes.items():
                 for place, value in write.facts.items():
-                    stored[cell, place].append((position, value))
+                    stored[cell, place].append((position, value, at))
         return stored
 
     def _values(self, cell: str, place: str) -> set[str]:
-        return {value for _, value in self._stored.get((cell, place), ())}
+        return {value for _, value, _ in self._stored.get((cell, place), ())}
 
     def _expected(self, cell: str, place: str, at: str, own: dict[str, str]) -> str | None:
         """What later tests found there when their evidence was recorded."""

@@ -24,6 +24,8 @@ class Marks:
         """By file, the globals whose values may differ."""
         self.methods: dict[str, dict[str, Cause]] = defaultdict(dict)
         """By file, the methods of its classes, inherited ones too, whose headers may differ."""
+        self.filled: dict[str, Cause] = {}
+        """The names of state, such as a registry, that imports may fill differently."""
         self.touched: dict[str, Cause] = {}
         """Modules whose import runs differently, and must be seen to succeed."""
         self.spoilt: dict[str, Cause] = {}
@@ -84,6 +86,17 @@ class Marks:
         for (kind, key), number in self._ledger.inputs.items():
             if kind in (Kind.IMPORT, Kind.PACKAGE) and f"{key}.".startswith(module + "."):
                 self.numbers([number], cause)
+
+    def holders(self) -> None:
+        """Mark the readers of state in which a test has left something that has changed."""
+        changed = self.filled | {"/" + path: cause for path, cause in self.spoilt.items()}
+        for names in self.globals.values():
+            changed |= names
+        for sharer in self._ledger.sharers(with_fills=True).values() if changed else ():
+            for write in sharer.writes.values():
+                for name in sorted(changed.keys() & write.holds):
+                    for reader in write.readers:
+                        self.input(reader, changed[name], at_import=False)
 
     def body(self, path: str) -> int:
         """The lines outside functions that the module's import ran. All, if that is not known."""

@@ -52,6 +52,7 @@ class Spread:
                     if cause := first_cause(marks.stale_at_import, module.inputs):
                         self.module(path, at_import(cause))
             if not self._queue:
+                marks.holders()
                 return
 
     def _check_session(self) -> None:
@@ -147,6 +148,7 @@ class Spread:
         """
         if not self.is_new("state", name, earlier):
             return
+        self.marks.filled.setdefault(name, cause)
         for path, outline, index in (*self.graph.using(name), *self.graph.using("." + name)):
             # The function that fills it reads it at every import, but only to keep its books.
             function = outline.units[index].function

@@ -1,16 +1,41 @@
 """Tells when a failure may come from our skipping or reordering rather than from the change."""
 
 from bisect import bisect_left
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
-from pytest_aqe.evidence import ALL_EARLIER, FAILING, RECHECKS, SERVICE, Effect, Input
+from pytest_aqe.evidence import (
+    ALL_EARLIER,
+    FAILING,
+    MANY,
+    RECHECKS,
+    SERVICE,
+    UNKNOWN,
+    Effect,
+    Input,
+    Write,
+)
 from pytest_aqe.impact.layout import Position
 from pytest_aqe.impact.plan import Plan
 
 # Up to here, running all that comes before a failure costs little more than starting pytest.
 _FEW_TESTS, _FEW_SECONDS = 30, 1.0
+
+
+class Circumstances(NamedTuple):
+    """Of a failure, as the process that ran the test saw them."""
+
+    inputs: list[Input]
+    """What it had read by then."""
+    moved: list[tuple[str, bool]]
+    """The state among that which tests changed ahead of their turn, and whether they only added to
+    it, as they would to a cache."""
+    left: dict[str, dict[str, str]]
+    """The values that this process's tests have left in that state."""
+    raised_through: list[str]
+    """The names in the functions that the error passed through."""
 
 
 class Suspects:
@@ -29,24 +54,35 @@ class Suspects:
         return [each for each, _ in tests], [0.0, *accumulate(each for _, each in tests)]
 
     @cached_property
-    def _fillers(self) -> list[tuple[str, str, list[Input]]]:
+    def _fillers(self) -> list[tuple[str, str, Write]]:
         sharers = self._plan.ledger.sharers(with_fills=True).values()
         return [
-            (at, cell, w.readers)
+            (at, cell, w)
             for at, writes in sharers
             for cell, w in writes.items()
             if w.effect == Effect.FILL
         ]
 
-    def confirm_with(
-        self, nodeid: str, inputs: set[Input], moved: list[tuple[str, bool]], ran: Container[str]
-    ) -> list[str] | None:
-        """The tests to run it again with, in pytest's order, or None if the failure stands.
+    def _other_fillers(self, inputs: set[Input], seen: Circumstances) -> Iterator[str]:
+        """Those who put into a cache what this process has not, though it has tried to."""
+        for at, cell, write in self._fillers:
+            if not inputs.isdisjoint(write.readers):
+                here = seen.left.get(cell, {})
+                if (
+                    any(name in seen.raised_through for _, name in write.readers)
+                    or any(
+                        place in here and (value == UNKNOWN or value != here[place])
+                        for place, value in write.facts.items()
+                    )
+                    or (here and MANY in (*here, *write.facts))
+                ):
+                    yield at
 
-        `moved` has the state that it reads and that tests have changed ahead of their turn, and
-        whether they only added to it, as they would to a cache.
-        """
-        plan = self._plan
+    def confirm_with(
+        self, nodeid: str, seen: Circumstances, ran: Container[str]
+    ) -> list[str] | None:
+        """The tests to run it again with, in pytest's order, or None if the failure stands."""
+        plan, moved, inputs = self._plan, seen.moved, {(kind, key) for kind, key in seen.inputs}
         position = plan.layout.position(nodeid)
         past = plan.history.get(nodeid)
         positions, seconds = self._in_order
@@ -62,9 +98,10 @@ class Suspects:
                 return [ALL_EARLIER]
         writers = list(plan.sharing.writers_seen_by(nodeid, inputs))
         others = {each.at for each in writers}
-        if any(each.at and each.effect == Effect.SET for each in writers):
+        setters = (each.at for each in writers if each.at and each.effect == Effect.SET)
+        if any(plan.layout.position(each) < position for each in setters):
             # In a full run, it may find in a cache what was worked out before that state was set.
-            others.update(at for at, _, readers in self._fillers if not inputs.isdisjoint(readers))
+            others.update(self._other_fillers(inputs, seen))
         skipped = {
             each
             for each in others

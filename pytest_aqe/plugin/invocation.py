@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_aqe import __version__, fingerprints, masking
-from pytest_aqe.evidence import path_of
+from pytest_aqe.evidence import REVISION, path_of
 from pytest_aqe.impact.plan import Request
 from pytest_aqe.plugin.context import Context
 from pytest_aqe.processes import with_options
@@ -119,6 +119,7 @@ class Invocation:
             "set of plugins": sorted(plugins),
             "version or Python's": (
                 __version__,
+                REVISION,
                 pytest.__version__,
                 sys.version_info[:],
                 sys.flags.optimize,

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Generator
+from itertools import chain
 from pathlib import Path
 from traceback import walk_tb
 from types import ModuleType
@@ -12,6 +13,7 @@ import pytest
 
 from pytest_aqe.evidence import SERVICE, Effect, Input, Kind, Sharer, Write, Writes, path_of
 from pytest_aqe.impact.sharing import SOMEONE
+from pytest_aqe.impact.suspects import Circumstances
 from pytest_aqe.places import CACHES
 from pytest_aqe.plugin import items as reading
 from pytest_aqe.plugin.context import TEST_ID, Context
@@ -76,6 +78,7 @@ class Recordist:
         self._folders: dict[Path, list[Path]] = {}
         self._broken: set[Path] = set()
         self._tests: dict[str, _Test] = {}
+        self._writers: list[_Test] = []
         self._current: _Test | None = None
         self._live: dict[str, list[_Fixture]] = defaultdict(list)
         self._work: list[_Fixture | _Test] = []
@@ -128,6 +131,7 @@ class Recordist:
         if TEST_ID in item.stash:
             self._tests[item.stash[TEST_ID]] = test
             self._work.append(test)
+            self._writers += [test] * bool(test.trace.writes)
         return result
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -212,12 +216,13 @@ class Recordist:
                 self._note_fixtures(test)
             if report.failed:
                 test.raised_through += tuple(_names_on_the_way(call))
-                vars(report)["aqe_shared"] = self._shared_by(test)
+                vars(report)["aqe_shared"] = [*(self._shared_by(test) or ())]
         return report
 
-    def _shared_by(self, test: _Test) -> list[Any]:
-        """Whether the run is as plain pytest's, what the test has read so far, and what of that
-        was written by tests that we moved ahead of it."""
+    def _shared_by(self, test: _Test) -> Circumstances | None:
+        """What a failure's doubters need to know. None where the run is as plain pytest's."""
+        if not self._selection.selected.is_partial:
+            return None
         self._recorder.flush()
         # Django rolls back or flushes after each test, so none finds another's rows there.
         inputs = test.trace.inputs.union(
@@ -228,24 +233,25 @@ class Recordist:
                 for each in test.fixtures
             )
         )
-        rank = test.item.stash.get(RANK, 0)
-        moved = [
-            (cell, bool(each.memos))
-            for other in (self._tests.values() if self._selection.selected.is_reordered else ())
-            if other.trace.writes and other.item.stash.get(RANK, 0) > rank
-            for cell, each in other.trace.writes.items()
-            if each.effect == Effect.SET and not inputs.isdisjoint(each.readers)
-        ]
-        return [
-            not self._selection.selected.is_partial,
-            [[str(kind), key] for kind, key in inputs],
-            moved,
-        ]
+        rank, moved = test.item.stash.get(RANK, 0), []
+        left: dict[str, dict[str, str]] = defaultdict(dict)
+        own = test.trace.changes.writes(self._recorder.state.heap)
+        for other, writes in (*((e, e.trace.writes) for e in self._writers), (test, own)):
+            for cell, each in writes.items():
+                if not inputs.isdisjoint(each.readers):
+                    left[cell] |= each.facts
+                    if each.effect == Effect.SET and other.item.stash.get(RANK, 0) > rank:
+                        moved.append((cell, bool(each.memos)))
+        return Circumstances(
+            [(str(kind), key) for kind, key in inputs], moved, dict(left), [*test.raised_through]
+        )
 
     def finish(self) -> Recording | None:
         """None if what was recorded cannot be trusted."""
         recorder, packer, context = self._recorder, self._packer, self._context
         recorder.last_sweep()
+        # Tests that ran before any had changed this state have not noted that they read it.
+        late = packer.state_read_by(recorder.lines_that_mention(self._names_set()))
         recorder.finish()
         context.stop_following_children()
         if recorder.fault:
@@ -264,6 +270,7 @@ class Recordist:
             else:
                 nodeid = each.item.stash[TEST_ID]
                 inputs = {*each.inputs, *surroundings.get(each.item.path, ())}
+                inputs.update(*(late[number] for number in late.keys() & each.inputs))
                 for fixture in each.fixtures:
                     inputs.update(inherited[fixture], *(inherited[used] for used in fixture.uses))
                 tests[nodeid] = self._test_record(each, inputs)
@@ -303,6 +310,15 @@ class Recordist:
                 context.name(p): each for p, each in self._seconds.items() if p not in self._folders
             },
         )
+
+    def _names_set(self) -> set[str]:
+        writes = (
+            write
+            for each in self._work
+            for write in (each.setup if isinstance(each, _Fixture) else each.trace).writes.values()
+        )
+        readers = (each.readers for each in writes if each.effect == Effect.SET)
+        return {name for kind, name in chain.from_iterable(readers) if kind == Kind.STATE}
 
     def _test_record(self, test: _Test, inputs: set[int]) -> TestRecord:
         item, packer, context = test.item, self._packer, self._context

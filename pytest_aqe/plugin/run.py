@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from pytest_aqe.impact.commit import Commit
-from pytest_aqe.impact.suspects import Suspects
+from pytest_aqe.impact.suspects import Circumstances, Suspects
 from pytest_aqe.phrases import printable
 from pytest_aqe.plugin import pacing, pytest_cov, showing
 from pytest_aqe.plugin.account import Account
@@ -102,13 +102,10 @@ class Run:
         return sum(int(n) if (n := each.partition("*")[0]).isdecimal() else 1 for each in option.tx)
 
     def _confirm_with(self, nodeid: str, report: pytest.TestReport) -> list[str] | None:
-        if not hasattr(report, "aqe_shared"):
-            return None  # it stands for a crashed worker
-        is_as_plain, inputs, moved = report.aqe_shared
-        if is_as_plain:
+        # A report that stands for a crashed worker has none either.
+        if not (shared := getattr(report, "aqe_shared", None)):
             return None
-        seen = {(kind, key) for kind, key in inputs}
-        return self._suspects.confirm_with(nodeid, seen, moved, self._results.results)
+        return self._suspects.confirm_with(nodeid, Circumstances(*shared), self._results.results)
 
     def pytest_collection_finish(self) -> None:
         if recorder := self._context.recorder:

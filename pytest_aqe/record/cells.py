@@ -5,6 +5,7 @@ import sys
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from operator import is_not
 from types import FunctionType
@@ -146,9 +147,7 @@ class Node:
         self.seen = list(chain.from_iterable(self.views))
         added: list[tuple[str, object, object]] = []
         for key, value in list(islice(table.items(), size, None)):
-            label = self._label(key)
-            if label in self.members:
-                label = f"{label}+{len(self.members)}"
+            label = objects.free_label(self._label(key), self.members)
             self.members[label] = value
             added.append((label, ABSENT, value))
         return added
@@ -224,9 +223,16 @@ class Heap:
         package = shape.name.partition(".")[0]
         return package not in self.packages and package not in sys.stdlib_module_names
 
-    def known(self, value: object) -> str | None:
+    def _known(self, held: set[str], value: object) -> str | None:
+        """The place of an object that was there from the start."""
+        for module, name in objects.lineage(value):
+            if module.partition(".")[0] in self.packages:
+                held.add(name)
         node = self.nodes.get(address(value))
-        return node.place if node and node.cell.is_original(node) else None
+        if node is None or not node.cell.is_original(node):
+            return None
+        held.update(node.readers(), node.cell.owners)
+        return node.place
 
     def label(self, key: object) -> str:
         return _UNIQUE if self._is_unique(key) else self.digest(key)
@@ -242,10 +248,14 @@ class Heap:
         shape = objects.shape_of(key)
         return shape.has_identity and not shape.closed
 
-    def digest(self, value: object, without_serials: bool = False) -> str:
+    def digest(
+        self, value: object, without_serials: bool = False, held: set[str] | None = None
+    ) -> str:
+        """`held` is given the names of the globals and classes that the value refers to."""
         if value is ABSENT or value is None:
             return EMPTY[value is None]
-        return Description(self.known, self.is_third_party).hash(value, without_serials)
+        known = partial(self._known, set() if held is None else held)
+        return Description(known, self.is_third_party).hash(value, without_serials)
 
 
 class Cell:

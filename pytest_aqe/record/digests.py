@@ -89,9 +89,27 @@ class Description:
             return
         for key, each in inside.items():
             # What it has cached so far depends on who has used it.
-            if not (key[0] == "." and objects.is_cached_attribute(shape, key[1:])):
+            is_cached = key[0] == "." and (
+                objects.is_cached_attribute(shape, key[1:])
+                or (type(each) is kind and shape.computes(key[1:]) and self._is_twig(each, shape))
+            )
+            if not is_cached:
                 parts.append(key)
                 self._describe(each, is_in_foreign)
+
+    def _is_twig(self, value: object, shape: Shape) -> bool:
+        """Whether it is a bare part of a tree that grows an attribute for each name asked of it."""
+        if shape.slots or shape.container not in (None, tuple) or self._known(value):
+            return False
+        found = {address(value)}
+        for twig in (queue := [value]):
+            for each in objects.namespace(twig, shape).values():
+                if type(each) is not type(value):
+                    return False
+                if not (address(each) in found or address(each) in self._seen or self._known(each)):
+                    found.add(address(each))
+                    queue.append(each)
+        return True
 
 
 def _behaviour(code: CodeType) -> str:

@@ -92,6 +92,14 @@ class Codes:
         relevant = watched.names.intersection(names) or _NONE
         return Mentions(relevant, assigning) if relevant or assigning else _NOTHING
 
+    def lines_with(self, names: Names) -> Masks:
+        """For each of the names, the lines of the functions that mention it and have run."""
+        found: Masks = {}
+        for place, (own, _) in self._by_function.items():
+            for name in names.intersection(own):
+                found[name] = found.get(name, 0) | self._function_lines[place]
+        return found
+
     def mentions_at_import(self) -> Mentions:
         return _union([self._read(code) for code in self._bodies])
 
@@ -146,6 +154,10 @@ class CodeIndex:
             for _, code in self.modules[path].functions:
                 self._users.update(code.co_names)
         return self._users[name] > _COMMON
+
+    def lines_with(self, names: Names) -> dict[str, Masks]:
+        found = ((path, codes.lines_with(names)) for path, codes in self.modules.items())
+        return {path: lines for path, lines in found if lines}
 
     def mentions(self, lines: Masks, *more: Mentions) -> Mentions:
         known = self.modules

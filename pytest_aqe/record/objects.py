@@ -1,9 +1,10 @@
 """Looks inside objects without running any of their code."""
 
 import gc
+import re
 import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import Enum
 from functools import lru_cache, partial
 from types import (
@@ -22,6 +23,8 @@ from pytest_aqe.record.audit import address
 
 ATOMS = frozenset((type(None), bool, int, float, complex, str, bytes, range, type(...)))
 LRU_CACHE: type = type(lru_cache(len))
+# The end of a label that tells apart keys which differ only in identity.
+LOOKALIKE = re.compile(r"\0\d+\0")
 # Bookkeeping that Python and pytest add to namespaces as they go.
 NOISE = frozenset((
     "__warningregistry__", "__slotnames__", "__annotations__", "__annotations_cache__",
@@ -69,7 +72,7 @@ class Shape:
         mro: tuple[Any, ...] = type.__getattribute__(kind, "__mro__")
         names = [f"{_attribute(each, '__module__')}.{_attribute(each, '__name__')}" for each in mro]
         read = next((name for name in names if name in _READINGS), "")
-        self.name = names[0]
+        self.name, self.lineage = names[0], _global_classes(mro)
         self.reading = _READINGS.get(read)
         self.frozen = read.startswith(_FROZEN_READINGS)
         self.container: Any = next(
@@ -110,6 +113,18 @@ class Shape:
 
 _attribute = type.__getattribute__
 _shapes: dict[int, tuple[type, Shape]] = {}
+
+
+def _global_classes(classes: Iterable[type]) -> list[tuple[str, str]]:
+    named = ((_attribute(each, "__module__"), _attribute(each, "__qualname__")) for each in classes)
+    return [(str(module), name.partition(".")[0]) for module, name in named if "<" not in name]
+
+
+def lineage(value: object) -> list[tuple[str, str]]:
+    """The module and global name of each class that the class or instance derives from."""
+    if issubclass(type(value), type):
+        return _global_classes(_attribute(value, "__mro__"))
+    return shape_of(value).lineage
 
 
 def shape_of(value: object) -> Shape:
@@ -227,12 +242,15 @@ def members(value: Any, shape: Shape, label: Callable[[object], str]) -> dict[st
 
 def _labelled(pairs: Collection[tuple[Any, Any]], label: Callable[[object], str]) -> dict[str, Any]:
     found = {label(key): each for key, each in pairs}
-    if len(found) < len(pairs):  # keys that look alike, and differ only in identity
+    if len(found) < len(pairs):
         found = {}
         for key, each in pairs:
-            name = label(key)
-            found[f"{name}+{len(found)}" if name in found else name] = each
+            found[free_label(label(key), found)] = each
     return found
+
+
+def free_label(label: str, taken: Collection[str]) -> str:
+    return f"{label}\0{len(taken)}\0" if label in taken else label
 
 
 def reading(value: object, shape: Shape) -> object:

@@ -19,7 +19,7 @@ from pytest_aqe.record.mentions import CodeIndex, Codes
 from pytest_aqe.record.patches import Patches
 from pytest_aqe.record.state import Changes, Mentions, StateWatch
 from pytest_aqe.record.trace import Trace
-from pytest_aqe.record.tracer import ArcTables, start_tracer
+from pytest_aqe.record.tracer import ArcTables, Masks, start_tracer
 
 DISPLACED = (Kind.UNSEEN, "code that ran while another tracer had taken over")
 _WORK = "pytest_aqe.work"
@@ -130,7 +130,7 @@ class Recorder:
             trace.inputs.add(DISPLACED)
         self.outside.credit(trace)
         self.state.check_process(trace.changes)
-        if lines or more:
+        if (more := (*more, *trace.changes.mentions)) or lines:
             mentions = self._codes.mentions(lines, *more)
             generation = self.state.watched.generation
             self.state.check(mentions, trace.changes)
@@ -138,11 +138,17 @@ class Recorder:
                 mentions = self._codes.mentions(lines, *more)
             shared = self.state.changed_names.intersection(mentions.all)
             trace.inputs.update((Kind.STATE, name) for name in shared)
+            if trace.changes:
+                trace.changes.mentions = (mentions,)
 
     def _settle(self, trace: Trace) -> None:
-        for cell, write in trace.changes.settle(self.state.heap).items():
-            earlier = trace.writes.get(cell, write)
-            trace.writes[cell] = write._replace(facts=earlier.facts | write.facts)
+        if trace.changes:
+            for cell, write in trace.changes.writes(self.state.heap).items():
+                earlier = trace.writes.get(cell, write)
+                trace.writes[cell] = write._replace(
+                    facts=earlier.facts | write.facts, holds=sorted({*earlier.holds, *write.holds})
+                )
+            trace.changes.clear()
         self.inputs.settle(trace)
         if trace.is_test:
             self._unswept.append(trace)
@@ -167,12 +173,16 @@ class Recorder:
     def _sweep(self, at_any_cost: bool) -> None:
         changes = Changes()
         if not self._is_swept and self.state.sweep(changes, at_any_cost):
-            writes = changes.settle(self.state.heap)
+            writes = changes.writes(self.state.heap)
             if len(self._unswept) == 1:
                 self._unswept[0].writes = writes | self._unswept[0].writes
             elif self._unswept:
                 self.unattributed += [(self._unswept[0], *each) for each in writes.items()]
             self._unswept = []
+
+    def lines_that_mention(self, names: set[str]) -> dict[str, Masks]:
+        """By file and by name."""
+        return self._codes.lines_with(names) if names else {}
 
     def watch_fixture(self, key: str, value: object) -> None:
         self._guarded(partial(self.state.watch_fixture, key), value)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pytest_aqe.evidence import Arc, Kind, Module, Sharer, modules_from_json, writes_from_json
 from pytest_aqe.record.recorder import Recorder
 from pytest_aqe.record.trace import Trace
+from pytest_aqe.record.tracer import Masks
 
 # A kind and a key, and for LINES and BODY the lines and arcs in hexadecimal.
 Item = tuple[str, str, str, str]
@@ -94,6 +95,16 @@ class Packer:
     def unseen(self, numbers: Iterable[int]) -> list[int]:
         self._entries += islice(self._numbers, len(self._entries), None)
         return [number for number in numbers if self._entries[number][0] == Kind.UNSEEN]
+
+    def state_read_by(self, mentioned: dict[str, Masks]) -> dict[int, list[int]]:
+        """For each set of lines that mentions some of that state, the state's numbers."""
+        found = {}
+        for number, (kind, path, *masks) in enumerate(list(self._numbers) if mentioned else ()):
+            if kind == Kind.LINES and path in mentioned:
+                names = [name for name, lines in mentioned[path].items() if lines & masks[0]]
+                if names:
+                    found[number] = self.numbers((Kind.STATE, name) for name in names)
+        return found
 
     def pack_with_children(self, trace: Trace) -> list[int]:
         own, theirs = self.pack(trace), Trace()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pytest_aqe import fingerprints, masking
 from pytest_aqe.evidence import (
     COUNTED,
+    MANY,
     RESET,
     UNKNOWN,
     WORKING_FOLDER,
@@ -66,10 +67,18 @@ class Watched:
 class Changes:
     """The changes that one test made, net of those that it undid."""
 
-    __slots__ = ("_by_cell",)
+    __slots__ = ("_by_cell", "mentions")
 
     def __init__(self) -> None:
         self._by_cell: dict[str, tuple[set[Input], dict[str, Change]]] = {}
+        self.mentions: tuple[Mentions, ...] = ()
+        """What led to them. monkeypatch and its like undo a change without naming it again."""
+
+    def __bool__(self) -> bool:
+        return bool(self._by_cell)
+
+    def clear(self) -> None:
+        self._by_cell, self.mentions = {}, ()
 
     def add(self, cell: str, readers: Iterable[Input], changes: Iterable[Change]) -> None:
         known_readers, by_place = self._by_cell.setdefault(cell, (set(), {}))
@@ -78,34 +87,30 @@ class Changes:
             first = by_place.get(change.place, change)
             by_place[change.place] = first._replace(new=change.new)
 
-    def settle(self, heap: Heap) -> Writes:
+    def writes(self, heap: Heap) -> Writes:
         writes: Writes = {}
-        if not self._by_cell:
-            return writes
         # Names that are numbered from a shared counter depend on who else has counted.
         changes = (each for _, found in self._by_cell.values() for each in found.values())
         has_counted = any(type(each.old) is type(each.new) is int for each in changes)
         for cell, (readers, by_place) in self._by_cell.items():
-            facts, memos = {}, set()
+            facts, memos, held = dict[str, str](), set[str](), set[str]()
             authors = [each.authors for each in by_place.values() if not each.is_fill]
             for change in by_place.values():
                 if change.old is change.new:
                     continue
-                new = heap.digest(change.new, has_counted and change.is_fill)
+                new = heap.digest(change.new, has_counted and change.is_fill, held)
                 is_alike = new != UNKNOWN and type(change.old) is type(change.new)
                 if is_alike and new == heap.digest(change.old):
                     continue
                 if type(change.old) is type(change.new) is int and change.new > change.old:
                     new = COUNTED + new
-                facts[
-                    RESET if change.place == RESET else fingerprints.of_text(change.place)[:10]
-                ] = new
+                facts[_fact_key(change.place, facts)] = new
                 if not change.is_fill:
                     memos.add(change.memo)
             if len(facts) > _MAX_FACTS:
                 unknown = UNKNOWN in facts.values()
                 facts = {
-                    "*": UNKNOWN if unknown else fingerprints.of_text(repr(sorted(facts.items())))
+                    MANY: UNKNOWN if unknown else fingerprints.of_text(repr(sorted(facts.items())))
                 }
             if facts:
                 effect = Effect.SET if memos else Effect.FILL
@@ -116,9 +121,19 @@ class Changes:
                     facts,
                     [] if hopeless else [*memos],
                     sorted({name for each in authors for name in each}) if all(authors) else [],
+                    sorted(held),
                 )
-        self._by_cell = {}
         return writes
+
+
+def _fact_key(place: str, taken: Container[str]) -> str:
+    """Keys that look alike are numbered afresh, as their numbers depend on earlier tests."""
+    if place == RESET:
+        return place
+    key = fingerprints.of_text(objects.LOOKALIKE.sub("", place))[:10]
+    while key in taken:
+        key += "+"
+    return key
 
 
 class StateWatch:

@@ -11,7 +11,6 @@ _BY_NAME = frozenset(("getattr", "hasattr", "setattr", "delattr", "getattr_stati
 _PATCHERS = _BY_NAME | {"object"}  # mock.patch.object
 _ENUMERATORS = frozenset(("dir", "vars", "getmembers", "getmembers_static", "classify_class_attrs"))
 _GETTERS = frozenset(("attrgetter", "methodcaller"))
-_EVALUATORS = frozenset(("globals", "eval", "exec"))
 _INSIDES = frozenset((
     "__dict__", "__doc__", "__defaults__", "__kwdefaults__", "__annotations__", "__code__",
     "__wrapped__", "__signature__",
@@ -58,6 +57,13 @@ def _known_prefix(node: ast.AST) -> str:
         case ast.Call(func=ast.Attribute(attr="format", value=start)):
             return _known_prefix(start)
     return ""
+
+
+def _uses_own_globals(callee: str, args: list[ast.expr]) -> bool:
+    if callee in ("eval", "exec"):
+        # A name could be that of None, but then the code is a wrapper of the builtin.
+        return len(args) < 2 or isinstance(args[1], ast.Constant | ast.Starred)
+    return callee in ("globals", "vars", "dir") and not args
 
 
 class Reader:
@@ -135,7 +141,7 @@ class Reader:
         if name in _BY_NAME and len(args) > 1 and not fixed_name:
             prefix = _known_prefix(args[1])
             self.tokens.add(prefix_token(prefix) if prefix else ANY_ATTRIBUTE)
-        elif name in _EVALUATORS or (name in ("vars", "dir") and not args):
+        elif _uses_own_globals(name, args):
             self.tokens.add(OWN_GLOBALS)
         elif name in _ENUMERATORS or (name in _GETTERS and not (args and _known_prefix(args[0]))):
             self.tokens.add(ANY_ATTRIBUTE)

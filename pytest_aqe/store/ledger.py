@@ -38,6 +38,7 @@ class Ledger:
         self.environment: int = db.execute(query, (environment,)).fetchone()[0]
         self._snapshots: dict[int, Snapshot] = {}
         self._inputs: dict[Input, int] | None = None
+        self._sharers: dict[bool, dict[str, Sharer]] = {}
 
     def counter(self, name: str) -> int:
         return int(
@@ -50,7 +51,7 @@ class Ledger:
     def reload(self) -> None:
         """Forget what was read, after another process has written."""
         self.versions.forget()
-        self._inputs = None
+        self._inputs, self._sharers = None, {}
 
     @property
     def inputs(self) -> dict[Input, int]:
@@ -186,6 +187,11 @@ class Ledger:
         self.db.executemany("DELETE FROM tests WHERE environment = ? AND nodeid = ?", keys)
 
     def sharers(self, with_fills: bool) -> dict[str, Sharer]:
+        if with_fills not in self._sharers:
+            self._sharers[with_fills] = self._read_sharers(with_fills)
+        return dict(self._sharers[with_fills])
+
+    def _read_sharers(self, with_fills: bool) -> dict[str, Sharer]:
         rows = self.db.execute(
             "SELECT name, at, writes, CASE WHEN ?1 THEN fills ELSE '{}' END FROM sharers"
             " WHERE environment = ?2 AND (?1 OR writes != '{}')",
@@ -198,6 +204,7 @@ class Ledger:
 
     def save_sharers(self, sharers: dict[str, Sharer]) -> None:
         """One with no writes is forgotten."""
+        self._sharers = {}
         for name, (at, writes) in sharers.items():
             key = self.environment, name
             fills = {cell: each for cell, each in writes.items() if each.effect == Effect.FILL}

@@ -3,6 +3,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from pytest_aqe.store import database, runs, schema
 from pytest_aqe.store.prune import KEPT_SNAPSHOTS
 
@@ -46,10 +48,11 @@ def test_store_names_no_absolute_path_of_the_project(shop):
         assert str(shop.root) not in "".join(db.iterdump()) + repr(snapshots)
 
 
-def test_what_a_release_stored_opens_whole(project):
+@pytest.mark.parametrize("store", ["state-1.db.gz", "state-2.db.gz"])
+def test_what_a_release_stored_opens_whole(project, store):
     released, folder = Path(__file__).with_name("released"), project.root / ".aqe"
     folder.mkdir()
-    (folder / "state.db").write_bytes(gzip.decompress((released / "state-1.db.gz").read_bytes()))
+    (folder / "state.db").write_bytes(gzip.decompress((released / store).read_bytes()))
 
     def rows(db, tables):
         return {name: db.execute(f"SELECT * FROM {name}").fetchall() for (name,) in tables}
