@@ -76,7 +76,8 @@ class Write(NamedTuple):
     authors: list[str] = []
     """If given, it counts only if a statement that ran changes one of these names."""
     holds: list[str] = []
-    """The project's globals and classes that the values refer to. The hashes only name them."""
+    """The project's globals and classes that the values refer to, "/path" for their files, and
+    "=name" for each module. The hashes only name these."""
 
 
 Writes = dict[str, Write]

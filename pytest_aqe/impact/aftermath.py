@@ -25,6 +25,12 @@ from pytest_aqe.record.recording import Recording
 Place = tuple[str, str]
 
 
+def _facts(writes: Writes) -> dict[Place, str]:
+    return {
+        (cell, place): value for cell, each in writes.items() for place, value in each.facts.items()
+    }
+
+
 class Aftermath:
     def __init__(self, commit: Commit, passed: set[str], gone: list[str]) -> None:
         self._commit, self._plan, self._passed = commit, commit.plan, passed
@@ -47,13 +53,26 @@ class Aftermath:
         lost = set(gone)
         updated = {name: Sharer("", {}) for name, each in self._before.items() if each.at in lost}
         for recording in self._commit.recordings:
+            actual: dict[Place, str] = {}
             for name, (at, writes) in recording.sharers.items():
+                actual.update(_facts(writes))
                 before = self._before.get(name)
                 if before and at not in self._passed:
                     writes = before.writes | writes  # its old evidence stays, so these do too
+                elif before:
+                    writes = self._resets(before.writes, actual) | writes
                 if writes or before:
                     updated[name] = Sharer(at, writes)
         return updated
+
+    def _resets(self, former: Writes, actual: dict[Place, str]) -> Writes:
+        """A test that puts busy state back is not seen to when it finds the state in order."""
+        return {
+            cell: write
+            for cell, write in former.items()
+            if write.effect == Effect.SET and cell in self._plan.sharing.busy
+            if _facts({cell: write}).items() <= actual.items()
+        }
 
     def find(self, skipped_files: bool) -> None:
         plan = self._plan
@@ -94,8 +113,7 @@ class Aftermath:
             IMPORT + path: Sharer("", each.writes) for path, each in recording.modules.items()
         }
         for name, (at, writes) in (imports | recording.sharers).items():
-            for cell, write in writes.items():
-                actual.update(((cell, place), value) for place, value in write.facts.items())
+            actual.update(_facts(writes))
             former = self._before[name].writes if name in self._before else {}
             if not (writes or former) or (
                 name in self._sharing.sharers and not self._may_differ(name)
@@ -154,7 +172,8 @@ class Aftermath:
             return any(value not in self._values(cell, place) for place, value in new.items())
         if effect == Effect.SET and cell in self._sharing.busy:
             # Its values depend on the order, so only a new writer is news.
-            return not old and not self._sharing.is_tally(cell, now[cell])
+            if old or self._sharing.is_tally(cell, now[cell]):
+                return False
         undone = [p for p, value in old.items() if p not in new and actual.get((cell, p)) != value]
         if effect == Effect.SET:
             return bool(undone) or any(

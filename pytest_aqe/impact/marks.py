@@ -1,7 +1,7 @@
 """The growing record of what a change can reach in one snapshot."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pytest_aqe.evidence import Cause, Input, Kind, Snapshot
 from pytest_aqe.store.ledger import Ledger
@@ -34,6 +34,10 @@ class Marks:
 
     def lines(self, path: str, mask: int, cause: Cause, at_import: bool = True) -> None:
         self._lines[path, cause, at_import] |= mask
+
+    def widen(self, reach: Callable[[str, int], int]) -> None:
+        for key, mask in self._lines.items():
+            self._lines[key] = mask | reach(key[0], mask)
 
     def both(self, one: Lines, other: Lines, cause: Cause) -> None:
         """Mark the tests that ran some of each."""
@@ -90,8 +94,10 @@ class Marks:
     def holders(self) -> None:
         """Mark the readers of state in which a test has left something that has changed."""
         changed = self.filled | {"/" + path: cause for path, cause in self.spoilt.items()}
-        for names in self.globals.values():
+        for path, names in self.globals.items():
             changed |= names
+            if names and (module := self.snapshot.modules.get(path)):
+                changed["=" + module.name] = min(names.values())
         for sharer in self._ledger.sharers(with_fills=True).values() if changed else ():
             for write in sharer.writes.values():
                 for name in sorted(changed.keys() & write.holds):

@@ -1,6 +1,7 @@
 """Tells when a failure may come from our skipping or reordering rather than from the change."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Container, Iterator
 from functools import cached_property
 from itertools import accumulate
@@ -19,6 +20,7 @@ from pytest_aqe.evidence import (
 )
 from pytest_aqe.impact.layout import Position
 from pytest_aqe.impact.plan import Plan
+from pytest_aqe.impact.sharing import Writer
 
 # Up to here, running all that comes before a failure costs little more than starting pytest.
 _FEW_TESTS, _FEW_SECONDS = 30, 1.0
@@ -78,6 +80,17 @@ class Suspects:
                 ):
                     yield at
 
+    def _in_full_run_state(self, setters: list[Writer], seen: Circumstances) -> set[str]:
+        """The state that holds just what these would have left in it, though not all have run."""
+        plan, expected = self._plan, defaultdict[str, dict[str, str]](dict)
+        for each in sorted(setters, key=lambda each: plan.layout.position(each.at)):
+            expected[each.cell] |= plan.sharing.sharers[each.name].writes[each.cell].facts
+        return {
+            cell
+            for cell, facts in expected.items()
+            if facts == seen.left.get(cell) and not (UNKNOWN in facts.values() or MANY in facts)
+        }
+
     def confirm_with(
         self, nodeid: str, seen: Circumstances, ran: Container[str]
     ) -> list[str] | None:
@@ -96,10 +109,14 @@ class Suspects:
             )
             if is_unexplained or SERVICE in inputs:
                 return [ALL_EARLIER]
-        writers = list(plan.sharing.writers_seen_by(nodeid, inputs))
-        others = {each.at for each in writers}
-        setters = (each.at for each in writers if each.at and each.effect == Effect.SET)
-        if any(plan.layout.position(each) < position for each in setters):
+        writers = plan.sharing.writers_seen_by(nodeid, inputs)
+        earlier = [each for each in writers if each.at and plan.layout.position(each.at) < position]
+        setters = [each for each in earlier if each.effect == Effect.SET]
+        in_order = self._in_full_run_state(setters, seen)
+        others = {
+            each.at for each in earlier if each.effect != Effect.SET or each.cell not in in_order
+        }
+        if setters:
             # In a full run, it may find in a cache what was worked out before that state was set.
             others.update(self._other_fillers(inputs, seen))
         skipped = {

@@ -51,10 +51,10 @@ class _Fixture:
 
 
 class _Test:
-    __slots__ = ("correction", "fixtures", "inputs", "is_last", "item", "raised_through", "trace")
+    __slots__ = ("correction", "fixtures", "inputs", "item", "raised_through", "trace")
 
-    def __init__(self, item: pytest.Item, is_last: bool) -> None:
-        self.item, self.is_last, self.trace = item, is_last, Trace(is_test=True)
+    def __init__(self, item: pytest.Item) -> None:
+        self.item, self.trace = item, Trace(is_test=True)
         self.fixtures: list[_Fixture] = []
         self.inputs: list[int] = []
         self.raised_through: tuple[str, ...] = ()
@@ -80,6 +80,7 @@ class Recordist:
         self._tests: dict[str, _Test] = {}
         self._writers: list[_Test] = []
         self._current: _Test | None = None
+        self._is_ending = False
         self._live: dict[str, list[_Fixture]] = defaultdict(list)
         self._work: list[_Fixture | _Test] = []
 
@@ -115,12 +116,10 @@ class Recordist:
         return path.is_relative_to(self._context.folder) or not CACHES.isdisjoint(path.parts)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(
-        self, item: pytest.Item, nextitem: pytest.Item | None
-    ) -> Generator[None, object, object]:
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         if self._stopping.defers(item):
             return (yield)
-        test = self._current = _Test(item, nextitem is None)
+        test = self._current = _Test(item)
         self._recorder.enter(test.trace)
         try:
             result = yield
@@ -133,6 +132,10 @@ class Recordist:
             self._work.append(test)
             self._writers += [test] * bool(test.trace.writes)
         return result
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
+        self._is_ending = nextitem is None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_fixture_setup(
@@ -160,7 +163,7 @@ class Recordist:
                 self._note_fixtures(self._current)
             recorder.flush(_mentions(self._current.fixtures if self._current else []))
             recorder.state.forget(key)
-            if fixture.is_session and self._current and self._current.is_last:
+            if fixture.is_session and self._current and self._is_ending:
                 # Else the last test gets the blame for all that the session's end changes.
                 recorder.last_sweep(self._current.trace)
             began = self._clock()

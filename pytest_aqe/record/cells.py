@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from operator import is_not
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from pytest_aqe.evidence import EMPTY, RESET
@@ -207,7 +207,7 @@ class Node:
         is_fill |= self._is_lazy(label, old, new)
         if is_fill and new is ABSENT:
             return Change(RESET, None, RESET, True, "")
-        authors = self.readers() if self.is_foreign else ()
+        authors = self.readers() if self.is_foreign or self.cell.is_frameworks else ()
         return Change(self.place + label, old, new, is_fill, memo, authors)
 
 
@@ -223,11 +223,18 @@ class Heap:
         package = shape.name.partition(".")[0]
         return package not in self.packages and package not in sys.stdlib_module_names
 
+    def is_foreign_package(self, name: str) -> bool:
+        return name in sys.modules and not (
+            name in self.packages or name in sys.stdlib_module_names
+        )
+
     def _known(self, held: set[str], value: object) -> str | None:
         """The place of an object that was there from the start."""
         for module, name in objects.lineage(value):
             if module.partition(".")[0] in self.packages:
                 held.add(name)
+        if type(value) is ModuleType:
+            held.add(f"={vars(value).get('__name__')}")
         node = self.nodes.get(address(value))
         if node is None or not node.cell.is_original(node):
             return None
@@ -265,6 +272,8 @@ class Cell:
         self.heap, self.key = heap, key
         self.names = {name}
         """The identifiers through which code can get at it."""
+        self.is_frameworks = name.startswith("__") and heap.is_foreign_package(name.split("_")[2])
+        """A framework keeps it in a class of the project's, as it does `__pydantic_fields__`."""
         self.space: Namespace | None = None
         self.owners = self.names
         """The identifiers of the module or class that holds it."""

@@ -280,6 +280,8 @@ def _meaning(kind: str, path: str, caller: Caller) -> str:
     via = caller.via
     if any(module in via for module in _IMPORTERS) and "pkgutil" not in via:
         return kind if kind == Kind.FILE and not path.endswith((".py", ".pyc")) else ""
+    if caller.package == "hypothesis" and path.endswith(".py"):
+        return ""  # it reads all loaded source, for constants to mix into its random examples
     if "importlib.metadata" in via:
         return kind if "-info" in path else ""
     if "linecache" in via:

@@ -50,6 +50,8 @@ _READINGS: dict[str, Callable[[Any], object]] = {
     "_contextvars.ContextVar": lambda variable: address(variable.get(None)),
     "logging.Logger": lambda log: (log.level, log.disabled, log.propagate, len(log.filters)),
     "re.Pattern": lambda pattern: (pattern.pattern, pattern.flags),
+    "_struct.Struct": lambda layout: layout.format,
+    **dict.fromkeys(("operator.itemgetter", "operator.attrgetter", "operator.methodcaller"), repr),
     "decimal.Decimal": repr,
     "datetime.date": repr,
     "datetime.time": repr,
@@ -58,11 +60,15 @@ _READINGS: dict[str, Callable[[Any], object]] = {
     "pathlib.PurePath": str,
     "pathlib._local.PurePath": str,
 }
-_FROZEN_READINGS = ("re.", "decimal.", "datetime.", "pathlib.")
+_FROZEN_READINGS = ("re.", "_struct.", "operator.", "decimal.", "datetime.", "pathlib.")
 _SEQUENCES = (list, tuple, deque)
 _DESCRIPTORS = (GetSetDescriptorType, MemberDescriptorType)
 _CACHE_WORDS = ("cache", "memo")
 _HEAP_TYPE = 1 << 9
+
+
+class _WeakOnly:
+    __slots__ = ("__weakref__",)
 
 
 class Shape:
@@ -74,6 +80,8 @@ class Shape:
         read = next((name for name in names if name in _READINGS), "")
         self.name, self.lineage = names[0], _global_classes(mro)
         self.reading = _READINGS.get(read)
+        self.is_database = read == "sqlite3.Connection"
+        """Its reading shows that it has changed, but not what is in it."""
         self.frozen = read.startswith(_FROZEN_READINGS)
         self.container: Any = next(
             (each for each in mro if any(each is c for c in (dict, set, frozenset, *_SEQUENCES))),
@@ -98,8 +106,13 @@ class Shape:
         # The descriptor that Python made, passing over any that a proxy class defines.
         getters = (each.get("__dict__") for each in self._classes)
         self.dict_getter: Any = next((g for g in getters if type(g) in _DESCRIPTORS), None)
-        self.in_python = "__module__" in _attribute(kind, "__dict__")
-        self.opaque = not (self.container or self.in_python or self.dict_getter or kind is object)
+        # A class in C that was made at run time has a module too, but room for more than its slots.
+        in_python = "__module__" in _attribute(kind, "__dict__") and bool(
+            self.slots
+            or issubclass(kind, (str, bytes, int, float))
+            or _attribute(kind, "__basicsize__") <= _WeakOnly.__basicsize__
+        )
+        self.opaque = not (self.container or in_python or self.dict_getter or kind is object)
 
     def computes(self, name: str) -> bool:
         """Whether the class makes this attribute when asked, as a cached_property does."""
@@ -153,6 +166,8 @@ def can_change(value: Any, shape: Shape, depth: int = 0) -> bool:
     kind = type(value)
     if kind is FunctionType:
         code = value.__code__
+        if "is_hypothesis_test" in value.__dict__:
+            return False  # Hypothesis keeps its books there
         if depth > 3 or code.co_name in code.co_names or code.co_name in code.co_freevars:
             return True  # it may keep things in its own attributes
         defaults = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
@@ -163,12 +178,21 @@ def can_change(value: Any, shape: Shape, depth: int = 0) -> bool:
         return any(type(e) in ATOMS or can_change(e, shape_of(e), depth + 1) for e in held)
     if kind in (property, classmethod, staticmethod):
         return any(can_change(each, shape_of(each), depth + 1) for each in _wrapped(value))
+    if kind is LRU_CACHE:
+        return not _is_standard(value)
     if kind in (tuple, frozenset):
         return not ATOMS.issuperset(map(type, value))
     if shape.reading:
         # Any library may draw from the random module's own generator.
         return not shape.frozen and value is not getattr(sys.modules.get("random"), "_inst", None)
     return kind is MethodType or not (shape.closed or shape.opaque or kind is object)
+
+
+def _is_standard(function: Any) -> bool:
+    """Such as urlsplit, whose results no edit can change."""
+    module = str(function.__dict__.get("__module__"))
+    own = vars(sys.modules.get(module, sys)).get(function.__dict__.get("__name__"))
+    return own is function and module.partition(".")[0] in sys.stdlib_module_names
 
 
 def _wrapped(value: Any) -> list[Any]:

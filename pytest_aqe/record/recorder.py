@@ -129,6 +129,8 @@ class Recorder:
         if self._tracer.was_displaced():
             trace.inputs.add(DISPLACED)
         self.outside.credit(trace)
+        if self._is_swept and trace.is_test:
+            return  # what changes now is the work of the session's end
         self.state.check_process(trace.changes)
         if (more := (*more, *trace.changes.mentions)) or lines:
             mentions = self._codes.mentions(lines, *more)

@@ -190,7 +190,7 @@ def test_hypothesis(project):
     project.plugins.append("hypothesispytest")
     project.write(
         {
-            "app.py": "def size(n):\n    return abs(n)\n",
+            "app.py": "def size(n):\n    return abs(n)\ndef unused():\n    return 1\n",
             "test_a.py": """
                 import app
                 from hypothesis import given, strategies
@@ -200,6 +200,11 @@ def test_hypothesis(project):
         }
     )
     check_cycle(project, edit=("app.py", "abs(n)", "n"), failing=["test_a.py::test_size"])
+    project.edit("app.py", "return n", "return abs(n)")
+    assert project.aqe().code == 0
+    # Hypothesis reads the source of every module, but the test does not depend on that.
+    project.edit("app.py", "return 1", "return 2")
+    assert project.aqe().ran == []
 
 
 @pytest.mark.parametrize(
