@@ -115,9 +115,13 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     if is_asked and not (options.help or options.version or options.aqe_probe or options.aqe_off):
         sys.meta_path.insert(0, finder := _Unrewritten())
         early_config.add_cleanup(finder.remove)
-        from pytest_aqe.plugin.start import start
+        from pytest_aqe.garbage import set_aside, without_collecting
 
-        start(early_config)
+        with without_collecting():
+            from pytest_aqe.plugin.start import start
+
+            early_config.add_cleanup(set_aside())
+            start(early_config)
     return (yield)
 
 

@@ -20,7 +20,6 @@ class _Work:
     def __init__(self, request: dict[str, Any]) -> None:
         self._places = Places(Path.cwd(), request["local_packages"])
         self._known_files: dict[str, str] = request["files"]
-        self._known_outlines = set(request["outlines"])
         self._seen: set[str] = set()
         self.answer: dict[str, Any] = {"outlines": {}, "shapes": {}, "found": [], "error": ""}
         self._analysis = None
@@ -33,8 +32,9 @@ class _Work:
         except Exception as error:  # such as a fault in the user's coverage settings
             self._analysis, self.answer["error"] = None, str(error).partition("\n")[0]
 
-    def read(self, names: list[str], is_loaded: bool) -> None:
-        for name in names:
+    def read(self, names: dict[str, bool]) -> None:
+        """Each name says whether its outline is wanted too."""
+        for name, is_outlined in names.items():
             try:
                 source = (self._places.root / name).read_bytes()
             except OSError:
@@ -44,8 +44,7 @@ class _Work:
                 self._seen.add(name)
                 shape, home = self._analysis.shape(name), self._analysis.home(name)
                 self.answer["shapes"][name] = digest, shape, home
-            if is_loaded and digest not in self._known_outlines:
-                self._known_outlines.add(digest)
+            if is_outlined and digest not in self.answer["outlines"]:
                 if outline := outline_of(source):
                     units = b64encode(outline.packed_units).decode()
                     self.answer["outlines"][digest] = outline.summary, units
@@ -55,9 +54,9 @@ def main() -> None:
     if hasattr(os, "nice"):
         os.nice(5)  # the tests come first
     work = _Work(json.loads(sys.stdin.readline()))
-    work.read(work.answer["found"], is_loaded=False)
+    work.read(dict.fromkeys(work.answer["found"], False))
     while line := sys.stdin.readline().strip():
-        work.read(json.loads(line), is_loaded=True)
+        work.read(json.loads(line))
     sys.stdout.write(json.dumps(work.answer))
     sys.stdout.flush()
     os._exit(0)  # freeing the syntax trees would take a while

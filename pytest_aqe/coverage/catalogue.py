@@ -74,20 +74,19 @@ class Catalogue:
             "local_packages": world.packages.installed.local_packages,
             "roots": self._roots,
             "files": {name: each[0] for name, each in self.files.items()},
-            "outlines": list(self._cache.outline_digests()),
         }
         self._analyst.send(json.dumps(request))
-        self._analyst.send(json.dumps(changed))
+        self._analyst.send(json.dumps(dict.fromkeys(changed, False)))
 
     def prepare(self, names: Iterable[str]) -> None:
         """These files were loaded, so their outlines are needed too."""
         world, outlines = self._world, self._cache.outline_digests()
-        names = [
-            name
+        names = {
+            name: digest not in outlines
             for name in names
             if name.endswith(".py") and (digest := world.digest(name)) != fingerprints.ABSENT
             if self.files.get(name, [""])[0] != digest or digest not in outlines
-        ]
+        }
         if names:
             if not self._analyst:
                 self.begin()

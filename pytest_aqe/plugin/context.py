@@ -1,6 +1,5 @@
 """What the plugin's objects in one process share."""
 
-import gc
 import os
 import sys
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_aqe.garbage import without_collecting
 from pytest_aqe.impact.packages import Installed
 from pytest_aqe.masking import Masker
 from pytest_aqe.places import SCRATCH, Places
@@ -87,15 +87,3 @@ class Context:
                 yield
         except Exception as error:
             self.notices.append(f"{consequence} ({self.describe_fault(error)})")
-
-
-@contextmanager
-def without_collecting() -> Iterator[None]:
-    """We make many objects and little garbage, and each collection walks the user's whole heap."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()

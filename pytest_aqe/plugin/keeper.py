@@ -1,6 +1,8 @@
 """The plugin's dealings with the store. Whatever is wrong with it, the tests still run."""
 
 import sqlite3
+from collections.abc import Callable
+from functools import partial
 
 from pytest_aqe.impact.packages import Packages
 from pytest_aqe.impact.plan import Plan, Request
@@ -20,11 +22,12 @@ class Keeper:
         self._settings = context.settings._replace(ignore_inputs=ignored)
         self.db: sqlite3.Connection | None = None
 
-    def first_plan(self, request: Request) -> Plan:
-        context = self._context
+    def first_plan(self, request: Request, on_open: Callable[[World], None] | None) -> Plan:
+        """`on_open` is called again for each store that has to stand in for the last."""
+        context, open_store = self._context, partial(self._open, request, on_open)
         try:
             try:
-                return self._open(database.connect(context.folder), request)
+                return open_store(database.connect(context.folder))
             except Exception as error:
                 if not database.is_damage(error):
                     raise
@@ -32,19 +35,21 @@ class Keeper:
                 context.notices.append(
                     f"running everything: {database.replace_damaged(context.folder)}"
                 )
-                return self._open(database.connect(context.folder), request)
+                return open_store(database.connect(context.folder))
         except database.Unusable as error:
             context.notices.append(f"running everything: {error}")
         except Exception as error:
             context.notices.append(f"running everything: {context.describe_fault(error)}")
         self.close()
-        return self._open(database.connect_in_memory(), request)
+        return open_store(database.connect_in_memory())
 
-    def _open(self, db: sqlite3.Connection, request: Request) -> Plan:
+    def _open(
+        self, request: Request, on_open: Callable[[World], None] | None, db: sqlite3.Connection
+    ) -> Plan:
         self.db, self._cache = db, Cache(db)
-        return self.plan(request)
+        return self.plan(request, on_open)
 
-    def plan(self, request: Request) -> Plan:
+    def plan(self, request: Request, on_open: Callable[[World], None] | None = None) -> Plan:
         context, db = self._context, self.db
         assert db
         ledger = Ledger(db, context.environment_name, self._cache)
@@ -59,6 +64,8 @@ class Keeper:
             world = World(
                 context.places.root, ledger.cache, context.environment, settings, packages
             )
+            if on_open:
+                on_open(world)
             return Plan(ledger, world, self._settings, request)
 
     def close(self) -> None:

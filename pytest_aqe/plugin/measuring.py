@@ -12,7 +12,8 @@ from pytest_aqe.coverage.suite import Files, store_files, stored_files, suite_co
 from pytest_aqe.errors import AqeError
 from pytest_aqe.evidence import SLICES, UNKNOWN
 from pytest_aqe.impact.commit import Commit
-from pytest_aqe.impact.plan import Plan
+from pytest_aqe.impact.plan import Plan, Request
+from pytest_aqe.impact.world import World
 from pytest_aqe.phrases import count
 from pytest_aqe.places import walk
 from pytest_aqe.plugin.account import Account
@@ -23,8 +24,8 @@ from pytest_aqe.reports.files import write_whole
 
 
 class Measuring:
-    def __init__(self, context: Context, invocation: Invocation, plan: Plan) -> None:
-        self._context, self._invocation, self._plan = context, invocation, plan
+    def __init__(self, context: Context, invocation: Invocation) -> None:
+        self._context, self._invocation = context, invocation
         self._environment = context.environment_name
         self._catalogue: Catalogue | None = None
         self._file = context.folder / "reports" / "coverage.lcov"
@@ -39,7 +40,12 @@ class Measuring:
         self.summary = {"status": "not measured", "reason": reason}
         self._catalogue = None
 
-    def begin(self) -> None:
+    def begin(self, world: World) -> None:
+        """As soon as the store is open, so that the analyst works while we plan."""
+        with self._context.guard("coverage was not measured"):
+            self._begin(world)
+
+    def _begin(self, world: World) -> None:
         context = self._context
         self._give_up(context.cannot_record or "the run was not recorded")
         if context.folder.is_dir() and os.access(context.folder, os.W_OK):
@@ -48,15 +54,12 @@ class Measuring:
             context.config.add_cleanup(partial(self._aside.unlink, missing_ok=True))
         if not context.cannot_record:
             roots = sorted({".", *context.import_folders})
-            self._catalogue = Catalogue(
-                self._plan.world, self._environment, roots, context.coverage_table
-            )
+            self._catalogue = Catalogue(world, self._environment, roots, context.coverage_table)
             context.config.add_cleanup(self._catalogue.close)
             if not self._catalogue.is_current():
                 self._catalogue.begin()
 
-    def _occasion(self, generation: int) -> list[Any]:
-        request = self._plan.request
+    def _occasion(self, request: Request, generation: int) -> list[Any]:
         return [
             self._environment,
             generation,
@@ -65,10 +68,10 @@ class Measuring:
             self._context.config.option.aqe_whole,
         ]
 
-    def reuse(self) -> bool:
+    def reuse(self, plan: Plan) -> bool:
         """When nothing has changed or run, the last run's file still holds, if it is there."""
-        last = self._plan.ledger.cache.get("lcov", "")
-        if not (last and last["occasion"] == self._occasion(self._plan.generation)):
+        last = plan.ledger.cache.get("lcov", "")
+        if not (last and last["occasion"] == self._occasion(plan.request, plan.generation)):
             return False
         if not (self._catalogue and self._catalogue.is_current() and self._aside.exists()):
             return False
@@ -108,7 +111,7 @@ class Measuring:
         files = suite_coverage(
             commit.ledger, self._catalogue, commit.snapshot, commit.layout.files, counted, measured
         )
-        if share := self._plan.request.share:
+        if share := account.plan.request.share:
             self.part = files
             self._give_up(f"this is shard {share.number} of {share.count}: run `aqe merge`")
             return
@@ -122,18 +125,25 @@ class Measuring:
         write_whole(self._file, lcov.to_lcov(files))
         self.summary = {"status": "whole"} | totals(files.values())
         cache.put(
-            "lcov", "", {"occasion": self._occasion(commit.generation), "summary": self.summary}
+            "lcov",
+            "",
+            {
+                "occasion": self._occasion(account.plan.request, commit.generation),
+                "summary": self.summary,
+            },
         )
 
     def _fresh_tests(self, commits: list[Commit], account: Account) -> list[str] | str:
         """The tests whose evidence fills in for this run, or why that does not make the suite."""
-        commit, results, plan = commits[-1], account.results, self._plan
+        commit, results, plan = commits[-1], account.results, account.plan
         if results.collection_errors or not account.is_collected:
             return "collection did not finish"
         assert self._catalogue
         if any(commit.sources.get(name) == UNKNOWN for name in self._catalogue.files):
             return "source files changed during the run"
-        if not self._context.config.option.aqe_whole and self._has_unknown_files(commit):
+        if not self._context.config.option.aqe_whole and self._has_unknown_files(
+            commit, plan.request
+        ):
             return "some test files have not been collected since they changed"
         suite = dict(account.suite)
         request = plan.request
@@ -157,9 +167,9 @@ class Measuring:
             return f"{count(owed, 'test')} neither ran nor had fresh evidence"
         return left
 
-    def _has_unknown_files(self, commit: Commit) -> bool:
+    def _has_unknown_files(self, commit: Commit, request: Request) -> bool:
         """With paths on the command line, the rest of the suite has not been looked at."""
-        config, request = self._context.config, self._plan.request
+        config = self._context.config
         is_whole = (
             config.args_source != config.ArgsSource.ARGS
             and config.invocation_params.dir == config.rootpath

@@ -284,6 +284,8 @@ class Recordist:
             if trace in ids and write.effect == Effect.SET and not (write.memos or write.authors):
                 weak = Write(Effect.WEAK, write.readers, {"": write.effect}, [])
                 sharers.setdefault(SOMEONE + cell, Sharer(ids[trace], {cell: weak}))
+        for held in (ids, self._tests, self._work, self._writers):
+            held.clear()  # so that storing the run can reuse the memory
         modules, session = packer.modules(), packer.pack_with_children(recorder.session)
         plugins = (
             getattr(each, "__file__", None)

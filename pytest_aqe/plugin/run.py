@@ -44,7 +44,10 @@ class Run:
             context, self._invocation, is_for_show=bool(config.option.aqe_show_plan)
         )
         config.add_cleanup(self._keeper.close)
-        self._plan = self._keeper.first_plan(request)
+        self._measuring = Measuring(context, self._invocation)
+        self._plan = self._keeper.first_plan(
+            request, None if self._is_dry else self._measuring.begin
+        )
         self._selects = self._may_select()
         self._suspects = Suspects(self._plan)
         self._results = Results(context)
@@ -54,10 +57,6 @@ class Run:
             and not config.getoption("usepdb", False)
         ):
             self._results.suspects = self._confirm_with
-        self._measuring = Measuring(context, self._invocation, self._plan)
-        if not self._is_dry:
-            with context.guard("coverage was not measured"):
-                self._measuring.begin()
         self._account: Account | None = None
         self._commits: list[Commit] | None = None
         """None where there was nothing to store."""
@@ -142,7 +141,9 @@ class Run:
             and selected.is_finished
             and not selected.to_run
         ):
-            if not (self._sharding or pytest_cov.measurer(context)) and self._measuring.reuse():
+            if not (self._sharding or pytest_cov.measurer(context)) and self._measuring.reuse(
+                self._plan
+            ):
                 return account
         self._measuring.collect([each.recording for each in deliveries if each.recording])
         settling = Settling(context, self._keeper, account, session)

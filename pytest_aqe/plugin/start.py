@@ -15,10 +15,11 @@ from _pytest.assertion.rewrite import AssertionRewritingHook
 from pytest_aqe import found_secrets, settings
 from pytest_aqe.coverage.config import wants_branches
 from pytest_aqe.errors import BadInput
+from pytest_aqe.garbage import without_collecting
 from pytest_aqe.impact.packages import Installed
 from pytest_aqe.masking import Masker
 from pytest_aqe.places import Places
-from pytest_aqe.plugin.context import Context, without_collecting
+from pytest_aqe.plugin.context import Context
 from pytest_aqe.plugin.followup import StandIn
 from pytest_aqe.plugin.invocation import is_dry
 from pytest_aqe.plugin.run import Run

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from opcode import opmap, opname
+from operator import itemgetter
 from types import CodeType
 
 from pytest_aqe.record.state import Mentions, Names, Watched
@@ -17,6 +18,7 @@ def _any_of(*names: str) -> re.Pattern[bytes]:
 _STORE_ATTRIBUTE = _any_of("STORE_ATTR", "DELETE_ATTR")
 _STORE_GLOBAL = _any_of("STORE_GLOBAL", "DELETE_GLOBAL")
 _SETTERS = frozenset(("setattr", "delattr", "patch", "globals", "vars", "__dict__", "reload"))
+_LINE = itemgetter(2)
 _COMMON = 15
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED, which module and class bodies lack
 _NONE = frozenset[str]()
@@ -24,7 +26,7 @@ _NOTHING = Mentions(_NONE, _NONE)
 
 
 def _lines(code: CodeType) -> int:
-    return sum({1 << line for _, _, line in code.co_lines() if line})
+    return sum([1 << line for line in set(map(_LINE, code.co_lines())) if line])
 
 
 def _walk(code: CodeType) -> Iterator[CodeType]:
