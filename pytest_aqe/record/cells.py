@@ -238,7 +238,7 @@ class Heap:
         node = self.nodes.get(address(value))
         if node is None or not node.cell.is_original(node):
             return None
-        held.update(node.readers(), node.cell.owners)
+        held.update(node.readers(), node.cell.space.names if node.cell.space else ())
         return node.place
 
     def label(self, key: object) -> str:
@@ -275,8 +275,7 @@ class Cell:
         self.is_frameworks = name.startswith("__") and heap.is_foreign_package(name.split("_")[2])
         """A framework keeps it in a class of the project's, as it does `__pydantic_fields__`."""
         self.space: Namespace | None = None
-        self.owners = self.names
-        """The identifiers of the module or class that holds it."""
+        """The module or class that holds it."""
         self.links: set[Node] = set()
         """What can be reached from here, but belongs to other cells."""
         self.aliases: set[str] = set()
@@ -377,6 +376,7 @@ class Namespace:
         self.is_managed = False
         """Others change it too, so a change counts only if the project's code names it."""
         self.is_ours = True
+        self.cells: set[Cell] = set()
         self._views = [content.values(), _END]
         self.look()
 

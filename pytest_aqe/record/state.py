@@ -181,6 +181,7 @@ class StateWatch:
             for name in known.names:
                 self._spaces_by_name[name].discard(known)
         space = self._add_space(owner, key, names, content)
+        space.cells = known.cells if known else space.cells
         space.is_managed = issubclass(type(owner), type) and objects.is_test_case(owner)
         for name, value in space.before.items():
             if type(name) is str and name not in NOISE:
@@ -214,7 +215,8 @@ class StateWatch:
             # A special method runs without being named, so go by its class.
             names = {name} | (space.names if name.startswith("__") else set())
             cell = self._watch_value(f"{space.key}.{name}", names, name, value)
-            cell.owners, cell.space = space.names, space
+            cell.space = space
+            space.cells.add(cell)
             cell.is_managed |= space.is_managed
             self.watched.add(space.names)
 
@@ -247,6 +249,8 @@ class StateWatch:
     def forget(self, key: str) -> None:
         if (cell := self._cells.pop(key, None)) is not None:
             cell.close()
+            if cell.space:
+                cell.space.cells.discard(cell)
             for name in cell.aliases:
                 self._cells_by_name[name].discard(cell)
 
@@ -255,16 +259,24 @@ class StateWatch:
         names = mentions.all
         spaces: set[Namespace] = set()
         cells: set[Cell] = set()
+        owned: set[Cell] | None = None
         for name in self._spaces_by_name.keys() & mentions.assigning:
             found = self._spaces_by_name[name]
             spaces |= found if len(found) <= _CROWD else {s for s in found if name in s.names}
         for name in self._cells_by_name.keys() & names:
             held = self._cells_by_name[name]
             # Where many classes have the attribute, go by which of them are named too.
-            cells |= (
-                held if len(held) <= _CROWD else {c for c in held if not names.isdisjoint(c.owners)}
-            )
+            if len(held) > _CROWD:
+                owned = self._owned_by(names) if owned is None else owned
+                held = held & owned
+            cells |= held
         self._check(spaces, cells, mentions.assigning, into)
+
+    def _owned_by(self, names: Names) -> set[Cell]:
+        by_name = self._spaces_by_name
+        return set[Cell]().union(
+            *[s.cells for name in by_name.keys() & names for s in by_name[name]]
+        )
 
     def sweep(self, into: Changes, at_any_cost: bool) -> bool:
         """Look at everything, if it is time to. That catches changes made through other names."""
