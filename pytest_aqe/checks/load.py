@@ -18,7 +18,10 @@ _LEAST_SHARE, _LEAST_MS, _LEAST_POINTS, _TAIL = 0.25, 3, 1.0, 10
 Metrics = Mapping[str, float]
 
 
-def measure(root: Path, file: str, host: str, users: int, seconds: float) -> dict[str, float]:
+def measure(
+    root: Path, file: str, host: str, users: int, seconds: float
+) -> tuple[dict[str, float], str]:
+    """The metrics, and the commonest error."""
     with tempfile.TemporaryDirectory(prefix="aqe-") as scratch:
         options = {
             "locustfile": root / file, "host": host, "users": users, "spawn-rate": max(users, 10),
@@ -52,17 +55,20 @@ def measure(root: Path, file: str, host: str, users: int, seconds: float) -> dic
             raise AqeError(f"Locust failed: {done.stderr.decode(errors='replace').strip()[-500:]}")
         if b"Not all users finished" in done.stderr:  # it counts only the requests that end
             raise AqeError(f"requests still had no answer {_TO_FINISH}s after the time was up")
-        rows, faults = (_rows(Path(scratch, f"run_{each}.csv")) for each in ("stats", "exceptions"))
+        tables = "stats", "exceptions", "failures"
+        rows, faults, errors = (_rows(Path(scratch, f"run_{each}.csv")) for each in tables)
     if faults:
         raise AqeError(f"{file} raised: {faults[0]['Message'][:300]}")
     if not (rows and (requests := int(rows[-1]["Request Count"]))):
         raise AqeError("Locust made no request")
     total = rows[-1]
-    return {name: float(total[column]) for name, column in LATENCIES.items()} | {
+    errors.sort(key=lambda each: -int(each["Occurrences"]))
+    metrics = {name: float(total[column]) for name, column in LATENCIES.items()} | {
         "errors %": round(100 * int(total["Failure Count"]) / requests, 2),
         "requests/s": round(float(total["Requests/s"]), 1),
         "requests": requests,
     }
+    return metrics, errors[0]["Error"][:200] if errors else ""
 
 
 def _rows(file: Path) -> list[dict[str, str]]:

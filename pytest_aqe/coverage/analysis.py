@@ -17,7 +17,7 @@ from pytest_aqe.coverage.shapes import Shape
 from pytest_aqe.places import Places
 
 _TEST_FOLDERS = frozenset(("test", "tests", "testing"))
-_TOOLING = frozenset(("setup.py", "noxfile.py", "manage.py"))
+_TOOLING = frozenset(("setup.py", "noxfile.py", "manage.py", "locustfile.py"))
 _SOURCE_FOLDERS = ("src", ".", "lib")
 
 

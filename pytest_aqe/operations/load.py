@@ -54,7 +54,7 @@ def check(request: CheckRequest) -> Checked:
     )
     setup = crc32(script + f"{hosts.page_name(own['host'])} {own['users']} {seconds}".encode())
     request.progress(f"{count(own['users'], 'user')} for {own['time']}")
-    now = locust.measure(request.root, own["file"], own["host"], own["users"], seconds)
+    now, error = locust.measure(request.root, own["file"], own["host"], own["users"], seconds)
     with closing(database.connect_or_forget(request.state)) as db:
         earlier = locust.comparable(
             [e["metrics"] for e in measures.by_check(db).get("load", ())], setup
@@ -68,8 +68,16 @@ def check(request: CheckRequest) -> Checked:
         for name, usual, limit in locust.regressions(now, earlier) if can_compare else ():
             yield SLOWER, name, f"it is usually {usual:g}, and noise explains up to {limit:g}"
 
+    causes = {"errors %": f". The commonest is {error}"}
     findings = [
-        Finding(rule, "error", f"{name} is {now[name]:g}, but {why}", own["file"], 1, name)
+        Finding(
+            rule,
+            "error",
+            f"{name} is {now[name]:g}, but {why}{causes.get(name, '')}",
+            own["file"],
+            1,
+            name,
+        )
         for rule, name, why in faults()
     ]
     private = {"_setup": setup, "_is_bad": bool(findings), "_is_accepted": own.get("accept", False)}

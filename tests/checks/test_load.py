@@ -28,6 +28,8 @@ def test_a_slow_and_failing_service_is_found_and_a_clean_one_is_not(service):
         ("load-regression", "errors"),
     }
     assert verdict["measures"]["load"]["p50 ms"] >= 30
+    down = service.json("load", "--host", url, *SMALL, codes=(1,))
+    assert "Connection refused" in down["findings"][0]["message"]
 
 
 @pytest.mark.parametrize(
