@@ -27,11 +27,16 @@ from tests.support.actions import Job, Platform
 from tests.support.forge import WRITE, Forge
 
 STATE = Path(".aqe")
+PAGE = {"page.html": "<!doctype html><html lang=en><title>Shop</title><main><h1>Shop</h1></main>"}
+# Each is there only for its command, as a new file can make tests owed.
 FILES = {
-    "page.html": "<!doctype html><html lang=en><title>Shop</title><main><h1>Shop</h1></main>",
-    "needs.md": "- REQ-1: The shop shall show a price within 2 seconds.\n",
-    "locustfile.py": "import locust\nclass Guest(locust.HttpUser):\n"
-    "    @locust.task\n    def look(self): self.client.get('/')\n",
+    "a11y": PAGE,
+    "visual": PAGE,
+    "requirements": {"needs.md": "- REQ-1: The shop shall show a price within 2 seconds.\n"},
+    "load": {
+        "locustfile.py": "import locust\nclass Guest(locust.HttpUser):\n"
+        "    @locust.task\n    def look(self): self.client.get('/')\n"
+    },
 }
 
 
@@ -158,13 +163,14 @@ def main(options):
         with written(harmless):
             if wanted("action"):
                 through_the_action(forge)
-            with written(FILES):
-                restore(recorded)
-                in_shell("test", {}, {})
-                shutil.copytree(STATE, tested)
-                for case in cases(options.package, forge.url):
-                    if wanted(case[0]):
-                        measure(recorded if case[0] in ("test", "orchestrate") else tested, *case)
+            restore(recorded)
+            in_shell("test", {}, {})
+            shutil.copytree(STATE, tested)
+            for command, *given in cases(options.package, forge.url):
+                if wanted(command):
+                    with written(FILES.get(command, {})):
+                        runs_tests = command in ("test", "orchestrate")
+                        measure(recorded if runs_tests else tested, command, *given)
         with written(breaking):
             if wanted("investigate"):
                 restore(recorded)

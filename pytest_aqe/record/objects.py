@@ -109,6 +109,7 @@ class Shape:
         # A class in C that was made at run time has a module too, but room for more than its slots.
         in_python = "__module__" in _attribute(kind, "__dict__") and bool(
             self.slots
+            or self.is_thread_local
             or issubclass(kind, (str, bytes, int, float))
             or _attribute(kind, "__basicsize__") <= _WeakOnly.__basicsize__
         )
