@@ -171,6 +171,7 @@ def main(options):
                     with written(FILES.get(command, {})):
                         runs_tests = command in ("test", "orchestrate")
                         measure(recorded if runs_tests else tested, command, *given)
+                    shutil.rmtree("visual-baselines", ignore_errors=True)
         with written(breaking):
             if wanted("investigate"):
                 restore(recorded)

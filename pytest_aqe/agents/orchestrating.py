@@ -40,7 +40,10 @@ class Protocols(Result):
 
 
 def listing(project: Project) -> Protocols:
-    """List the built-in protocols and the project's own, and check each."""
+    """List the built-in protocols and the project's own, and check the latter."""
     return Protocols(
-        {n: protocols.read(f).description for n, f in protocols.files(project.root).items()}
+        {
+            name: protocols.read(file, checks=file.parent != protocols.BUILT_IN).description
+            for name, file in protocols.files(project.root).items()
+        }
     )

@@ -16,7 +16,7 @@ from pytest_aqe.operations import events
 from pytest_aqe.operations.base import seconds_in
 from pytest_aqe.operations.registry import BY_COMMAND
 
-FOLDER = "aqe-protocols"
+FOLDER, BUILT_IN = "aqe-protocols", Path(__file__).with_name("protocols")
 _MAX_BYTES, _MAX_STEPS = 100_000, 100
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
@@ -108,10 +108,13 @@ def _check(protocol: Protocol) -> None:
     protocol.sorter()
 
 
-def read(file: Path) -> Protocol:
+def read(file: Path, checks: bool = True) -> Protocol:
+    """Checking its steps takes importing their operations."""
     document = documents.parse(documents.content(file, _MAX_BYTES), file.name)
     try:
-        _check(protocol := Protocol.model_validate(document))
+        protocol = Protocol.model_validate(document)
+        if checks:
+            _check(protocol)
     except CycleError as error:
         raise BadInput(
             f"{file.name}: its steps form a cycle: {' -> '.join(error.args[1])}"
@@ -125,7 +128,7 @@ def read(file: Path) -> Protocol:
 
 def files(root: Path) -> dict[str, Path]:
     """One of the project's own takes the place of a built-in one of its name."""
-    folders = Path(__file__).with_name("protocols"), root / FOLDER
+    folders = BUILT_IN, root / FOLDER
     found = (f for each in folders for f in sorted(each.glob("*")))
     return {each.stem.lower(): each for each in found if each.suffix.lower() in (".yml", ".yaml")}
 

@@ -1,11 +1,13 @@
 """Joins the graph to the evidence: which tests were seen to run each function."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
 from pytest_aqe import bits
 from pytest_aqe.codegraph.graph import Graph
 from pytest_aqe.coverage.runners import Runners
+from pytest_aqe.source.outline import Outline
 from pytest_aqe.testfiles import is_test_name
 
 
@@ -14,24 +16,24 @@ class Tested:
 
     def __init__(self, runners: Runners) -> None:
         self.tests, ledger = runners.tests, runners.ledger
-        self._runners, self.of = runners, cache(self._of)
-        self._lines: dict[str, int] = {}
+        self._runners, self.of, self._bodies = runners, cache(self._of), cache(self._bodies_in)
+        self._outlines: dict[str, Outline | None] = {}
         for path, digest in runners.snapshot.sources.items():
-            ledger.versions.get(path, digest)
-            # By name and at the recorded lines, since the file may have been edited since.
-            for each in outline.functions if (outline := ledger.cache.outline(digest)) else ():
-                body = bits.span(min(each.header + 1, each.last), each.last)
-                self._lines[f"{path}::{each.name}"] = (
-                    self._lines.get(f"{path}::{each.name}", 0) | body
-                )
+            ledger.versions.fetch(path, digest)
+            self._outlines[path] = ledger.cache.outline(digest)
+
+    def _bodies_in(self, path: str) -> dict[str, int]:
+        """By name and at the recorded lines, since the file may have been edited since."""
+        lines = defaultdict[str, int](int)
+        for each in outline.functions if (outline := self._outlines.get(path)) else ():
+            lines[each.name] |= bits.span(min(each.header + 1, each.last), each.last)
+        return lines
 
     def _of(self, name: str) -> int:
         """The tests, as bits."""
-        return (
-            self._runners.running(name.partition("::")[0], lines)
-            if (lines := self._lines.get(name))
-            else 0
-        )
+        path, _, function = name.partition("::")
+        lines = self._bodies(path).get(function)
+        return self._runners.running(path, lines) if lines else 0
 
     def uncrossed(self, graph: Graph) -> Iterator[tuple[str, str, int]]:
         """Pairs of modules with calls between them, of which no test runs both ends."""

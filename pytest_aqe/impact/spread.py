@@ -45,7 +45,7 @@ class Spread:
             while self._queue and not marks.everything:
                 self._queue.popleft()()
                 self._check_session()
-            marks.widen(self._logger_set_up)
+            marks.widen(self._guards)
             marks.apply_lines()
             self._check_session()
             for path, module in marks.snapshot.modules.items():
@@ -56,19 +56,11 @@ class Spread:
                 marks.holders()
                 return
 
-    def _logger_set_up(self, path: str, lines: int) -> int:
-        """Code behind `if not logger.handlers` runs for the first test, but on behalf of all."""
+    def _guards(self, path: str, lines: int) -> int:
+        """Code behind `if not is_set_up` runs for the first test, but on behalf of all."""
         outline, found = self.graph.outline(path), 0
-        for token in (".handlers", ".hasHandlers") if outline else ():
-            assert outline
-            for unit in map(outline.units.__getitem__, outline.using(token)):
-                if unit.kind == "branch" and unit.function >= 0:
-                    function = outline.units[unit.function]
-                    is_set_up = any(
-                        outline.units[each].function == unit.function
-                        for each in outline.using(".addHandler")
-                    )
-                    found |= unit.lines if is_set_up and function.extent & lines else 0
+        for extent, guard in outline.guards if outline else ():
+            found |= guard if extent & lines else 0
         return found
 
     def _check_session(self) -> None:

@@ -19,7 +19,14 @@ from pytest_aqe.store.cache import Cache
 _SETTLED_NS = 3_000_000_000
 _CLOCK_LAG_NS = 10_000_000
 _MODULE_SUFFIXES = (".py", ".so", ".pyd")
-_NOT_DATA_FOLDERS = CACHES | {"node_modules", "build", "dist", "htmlcov", "site-packages"}
+_NOT_DATA_FOLDERS = CACHES | {
+    "node_modules",
+    "build",
+    "dist",
+    "htmlcov",
+    "site-packages",
+    "visual-baselines",
+}
 _NOT_DATA = (
     ".py", ".pyc", ".pyi", ".md", ".rst", ".log", ".lock", ".lcov", "coverage.xml", "coverage.json",
     "pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml", "Makefile", "Dockerfile",

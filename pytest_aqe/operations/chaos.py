@@ -4,6 +4,7 @@ import ast
 import os
 import random
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cache
@@ -100,7 +101,11 @@ class _Experiment:
         )
         self._request.progress(f"looking for input and output in {count(len(tests), 'test')}")
         with closing(Worker(suite, scratch / "worker", tests)) as worker:
-            for test in sorted(tests, key=seconds.__getitem__):
+            said = time.monotonic()
+            for done, test in enumerate(sorted(tests, key=seconds.__getitem__)):
+                if time.monotonic() > said + 2:
+                    said = time.monotonic()
+                    self._request.progress(f"looked at {done:,} of {len(tests):,}")
                 calm = worker.alone(test, _AMPLE, watch=[_WATCH, [*self._names], None, ""])
                 unsteady += [ids[test]] * (calm.outcome != "passed")
                 for place in (

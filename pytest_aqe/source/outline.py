@@ -183,6 +183,22 @@ class Outline:
                 users[token].append(index)
         return users
 
+    @cached_property
+    def guards(self) -> list[tuple[int, int]]:
+        """Conditions on what their own function changes for good: its lines, and theirs."""
+        changed: dict[int, set[str]] = defaultdict(set)
+        for unit in self.units:
+            if unit.function >= 0 and "!self" not in unit.tokens:
+                changed[unit.function].update(each[1:] for each in unit.tokens if each[0] == "!")
+        for names in changed.values():
+            names.update(["handlers", "hasHandlers"] * ("addHandler" in names))
+        return [
+            (self.units[unit.function].extent, unit.lines)
+            for unit in self.units
+            if unit.kind == "branch" and (names := changed.get(unit.function, set()))
+            if any(each.removeprefix(".") in names for each in unit.tokens)
+        ]
+
     def using(self, token: str) -> list[int]:
         return self._users[token] if token in self.tokens else []
 

@@ -4,6 +4,7 @@ import sqlite3
 from array import array
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 from pytest_aqe.bits import Mover
 from pytest_aqe.evidence import Arc, Kind, Slice
@@ -54,12 +55,21 @@ class Versions:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._loaded: dict[tuple[str, str], Version] = {}
+        self._packed: dict[tuple[str, str], Any] = {}
+
+    def _row(self, key: tuple[str, str]) -> Any:
+        query = "SELECT slice_ids, slices FROM versions WHERE path = ? AND digest = ?"
+        return self._db.execute(query, key).fetchone()
+
+    def fetch(self, path: str, digest: str) -> None:
+        """So that `get` works once the store is closed. Unpacking can wait until then."""
+        self._packed[path, digest] = self._row((path, digest))
 
     def get(self, path: str, digest: str) -> Version:
         if (version := self._loaded.get((path, digest))) is None:
-            query = "SELECT slice_ids, slices FROM versions WHERE path = ? AND digest = ?"
             version = self._loaded[path, digest] = Version([], {})
-            if row := self._db.execute(query, (path, digest)).fetchone():
+            key = path, digest
+            if row := self._packed.pop(key) if key in self._packed else self._row(key):
                 arcs, slices = expand(row[1])
                 version.arcs = [(start, end) for start, end in arcs]
                 version.slices = {
@@ -88,4 +98,4 @@ class Versions:
                 )
 
     def forget(self) -> None:
-        self._loaded = {}
+        self._loaded, self._packed = {}, {}

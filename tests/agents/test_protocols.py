@@ -23,6 +23,7 @@ def statuses(found):
 
 def test_built_in_protocols_follow_the_results(change):
     assert len(change.json("protocols")["protocols"]) == 9
+    assert all(protocol.read(each).steps for each in protocol.BUILT_IN.iterdir())
     change.edit("shop.py", "count * 3", "count * 4")
     red = change.json("orchestrate", "--protocol", "tdd-cycle", codes=(1,))
     assert [*statuses(red).values()] == ["bad", "skipped", "skipped", "skipped"]
