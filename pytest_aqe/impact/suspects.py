@@ -20,7 +20,7 @@ from pytest_aqe.evidence import (
 )
 from pytest_aqe.impact.layout import Position
 from pytest_aqe.impact.plan import Plan
-from pytest_aqe.impact.sharing import Writer
+from pytest_aqe.impact.sharing import IMPORT, Writer
 
 # Up to here, running all that comes before a failure costs little more than starting pytest.
 _FEW_TESTS, _FEW_SECONDS = 30, 1.0
@@ -38,6 +38,8 @@ class Circumstances(NamedTuple):
     """The values that this process's tests have left in that state."""
     raised_through: list[str]
     """The names in the functions that the error passed through."""
+    imported: list[str]
+    """The modules that have changed shared state as they were loaded."""
 
 
 class Suspects:
@@ -128,7 +130,7 @@ class Suspects:
         imports = {
             writer.name
             for writer in plan.sharing.prerequisites(nodeid, inputs - plan.inputs_of(nodeid))
-            if not writer.at
+            if not writer.at and writer.name.removeprefix(IMPORT) not in seen.imported
         }
         caches = {cell for _, cell, _ in self._fillers} if moved else set()
         is_disturbed = any(not (is_added and cell in caches) for cell, is_added in moved)

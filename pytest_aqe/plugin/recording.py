@@ -124,7 +124,7 @@ class Recordist:
         try:
             result = yield
         finally:
-            self._recorder.leave(test.trace, _mentions(test.fixtures))
+            self._recorder.leave(test.trace, _mentions(test.fixtures), _own_class(item))
             self._current = None
         test.inputs = self._packer.pack(test.trace)
         if TEST_ID in item.stash:
@@ -187,7 +187,7 @@ class Recordist:
         try:
             value = yield
         finally:
-            recorder.leave(fixture.setup)
+            recorder.leave(fixture.setup, _own_class(request.node))
             spend()
             if is_rig and fixture.seconds > _WORTH_A_SWEEP:
                 recorder.sweep_after_rig()
@@ -245,16 +245,20 @@ class Recordist:
                     left[cell] |= each.facts
                     if each.effect == Effect.SET and other.item.stash.get(RANK, 0) > rank:
                         moved.append((cell, bool(each.memos)))
+        imported = [path for path, each in self._recorder.modules.items() if each.trace.writes]
         return Circumstances(
-            [(str(kind), key) for kind, key in inputs], moved, dict(left), [*test.raised_through]
+            [(str(kind), key) for kind, key in inputs],
+            moved,
+            dict(left),
+            [*test.raised_through],
+            imported,
         )
 
     def finish(self) -> Recording | None:
         """None if what was recorded cannot be trusted."""
         recorder, packer, context = self._recorder, self._packer, self._context
         recorder.last_sweep()
-        # Tests that ran before any had changed this state have not noted that they read it.
-        late = packer.state_read_by(recorder.lines_that_mention(self._names_set()))
+        mentioned = recorder.lines_that_mention(self._names_set())
         recorder.finish()
         context.stop_following_children()
         if recorder.fault:
@@ -266,6 +270,8 @@ class Recordist:
             for each in self._work
             if isinstance(each, _Fixture)
         }
+        # Tests that ran before any had changed some state have not noted that they read it.
+        late = packer.state_read_by(mentioned)
         tests, sharers = {}, {}
         for each in self._work:
             if isinstance(each, _Fixture):
@@ -273,9 +279,9 @@ class Recordist:
             else:
                 nodeid = each.item.stash[TEST_ID]
                 inputs = {*each.inputs, *surroundings.get(each.item.path, ())}
-                inputs.update(*(late[number] for number in late.keys() & each.inputs))
                 for fixture in each.fixtures:
                     inputs.update(inherited[fixture], *(inherited[used] for used in fixture.uses))
+                inputs.update(*(late[number] for number in inputs & late.keys()))
                 tests[nodeid] = self._test_record(each, inputs)
                 writes = {k: v for k, v in each.trace.writes.items() if context.mask(k) == k}
                 sharers[nodeid] = Sharer(nodeid, writes)
@@ -395,6 +401,12 @@ def _names_on_the_way(call: pytest.CallInfo[None]) -> set[str]:
                 names.update(frame.f_code.co_names, frame.f_code.co_qualname.split("."))
             error = error.__cause__ or error.__context__
     return names
+
+
+def _own_class(node: object) -> Mentions:
+    """Code gets at it through `request.cls` or `type(self)`, and so without naming it."""
+    owner = getattr(node, "cls", None)
+    return Mentions(set(), {owner.__name__} if owner else set())
 
 
 def _mentions(fixtures: list[_Fixture]) -> Mentions:
