@@ -11,6 +11,7 @@ from pytest_aqe.plugin.context import TEST_ID, Context
 from pytest_aqe.plugin.distributing import Distributing
 from pytest_aqe.plugin.failures import note_trail
 from pytest_aqe.plugin.invocation import Invocation, is_dry
+from pytest_aqe.plugin.journal import Journal
 from pytest_aqe.plugin.orders import Orders
 from pytest_aqe.plugin.recording import Recordist
 from pytest_aqe.plugin.retrying import Retrying
@@ -19,7 +20,7 @@ from pytest_aqe.plugin.staging import Staging
 from pytest_aqe.plugin.stopping import Stopping
 from pytest_aqe.record.recording import Recording
 
-_KEY = "pytest_aqe"
+_KEY, _RECORDIST = "pytest_aqe", "aqe-recordist"
 _HANDED_OUT_IN_PAIRS = 32
 
 
@@ -46,7 +47,7 @@ class Crew:
     def __init__(self, context: Context, invocation: Invocation, orders: Orders) -> None:
         self._context = context
         self.selection = Selection(context, invocation, orders)
-        self._recordist: Recordist | None = None
+        self._journal: Journal | None = None
         plugins = context.config.pluginmanager
         plugins.register(self, "aqe-crew")
         plugins.register(self.selection, "aqe-selection")
@@ -62,10 +63,9 @@ class Crew:
             plugins.register(self._stopping, "aqe-stopping")
         if recorder := context.recorder:
             recorder.state.note_shared(orders.shared_names)
-            self._recordist = Recordist(
-                context, recorder, invocation, self.selection, self._stopping
-            )
-            plugins.register(self._recordist, "aqe-recordist")
+            self._journal = Journal(context, recorder, invocation, self.selection)
+            recordist = Recordist(context, recorder, self._journal, self.selection, self._stopping)
+            plugins.register(recordist, _RECORDIST)
         if orders.postponed:  # last, which makes its hooks the outermost
             plugins.register(Staging(orders, self.selection, self._stopping), "aqe-staging")
 
@@ -83,12 +83,12 @@ class Crew:
 
     def deliver(self) -> list[Delivery]:
         recording = None
-        if self._recordist:
+        if self._journal:
             with self._context.guard("nothing was recorded"):
-                recording = self._recordist.finish()
+                recording = self._journal.finish()
             # With it go its traces, which pytest's last garbage collections would walk.
-            self._context.config.pluginmanager.unregister(self._recordist)
-            self._recordist = None
+            self._context.config.pluginmanager.unregister(name=_RECORDIST)
+            self._journal = None
         return [
             Delivery(
                 self.selection.selected, recording, self._context.notices, self._stopping.reason
