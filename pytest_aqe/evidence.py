@@ -242,6 +242,8 @@ PASSING = frozenset(("passed", "skipped", "xfailed", "xpassed"))
 FAILING = frozenset(("failed", "error"))
 UNFINISHED = "unfinished"
 ALL_EARLIER = "*"
+# In place of the state in History.pending: it is owed only by a run that has the tests listed.
+ALONE = "state that was not set up when it last ran"
 PHASES = ("unit", "integration", "end-to-end", "performance")
 # The kinds of cause for which a test runs although nothing that it uses has changed.
 RECHECKS = frozenset(("expired", "effort", "planned"))

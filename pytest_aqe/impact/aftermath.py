@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 from pytest_aqe.evidence import (
     ALL_EARLIER,
+    ALONE,
     RESET,
     SUBCLASSES,
     UNKNOWN,
@@ -25,6 +27,15 @@ from pytest_aqe.record.recording import Recording
 Place = tuple[str, str]
 
 
+class _Left(NamedTuple):
+    """A value that a stored writer left in a place."""
+
+    position: Position
+    value: str
+    at: str
+    effect: str
+
+
 def _facts(writes: Writes) -> dict[Place, str]:
     return {
         (cell, place): value for cell, each in writes.items() for place, value in each.facts.items()
@@ -38,6 +49,8 @@ class Aftermath:
         self._before = commit.ledger.sharers(with_fills=True)
         if (latest := self._plan.changes.get(self._plan.latest or 0)) is not None:
             self._before |= import_sharers(latest.snapshot)
+        self._moved: list[tuple[str, str]] = []
+        """Each fixture that has another first user, and the earlier of the old and the new."""
         self.sharers = self._updated(gone)
         """Those whose writes differ from the stored ones."""
         self._ranks = {n: each.rank for r in commit.recordings for n, each in r.tests.items()}
@@ -46,7 +59,10 @@ class Aftermath:
         )
         self.pending: dict[str, list[str]] = {}
         """The tests that are owed after all, each with the state at issue and its writers."""
-        self.disturbers: set[str] = set()
+        self.alone: dict[str, list[str]] = {}
+        """Those that passed without the writers listed, which this command leaves out."""
+        self.outdated: set[str] = set()
+        """Those whose older evidence goes with other values in the shared state than today's."""
         self._gone = set(gone)
 
     def _updated(self, gone: list[str]) -> dict[str, Sharer]:
@@ -63,7 +79,26 @@ class Aftermath:
                     writes = self._resets(before.writes, actual) | writes
                 if writes or before:
                     updated[name] = Sharer(at, writes)
+        for name, (at, writes) in self._before.items():
+            if at and at != name and at not in lost and not name.startswith(SOMEONE):
+                if name in updated or at in self._passed:
+                    first = self._first_user(name, at)
+                    writes = updated[name].writes if name in updated else writes
+                    updated[name] = Sharer(first, writes if first else {})
+                    if first != at:
+                        self._moved.append((name, min(at, first or at, key=self._layout.position)))
         return updated
+
+    def _first_user(self, fixture: str, former: str) -> str:
+        """The test for which a full run sets it up. In a part of the suite, that may be another."""
+        number = self._commit.ledger.inputs.get((Kind.STATE, fixture), 0)
+        ran = (each for recording in self._commit.recordings for each in recording.tests.items())
+        users = [nodeid for nodeid, test in ran if number in test.inputs]
+        if former not in self._passed or former in users:
+            users.append(former)
+        else:
+            users += (nodeid for nodeid, inputs in self._commit.tests.items() if number in inputs)
+        return min(users, key=self._layout.position, default="")
 
     def _resets(self, former: Writes, actual: dict[Place, str]) -> Writes:
         """A test that puts busy state back is not seen to when it finds the state in order."""
@@ -82,6 +117,10 @@ class Aftermath:
             self._compare(recording)
             if skipped_files or self._sharing.writers:
                 self._check_prerequisites(recording, skipped_files)
+        for name, at in self._moved:
+            for cell, write in self._before[name].writes.items():
+                if write.effect == Effect.SET:
+                    self._disturb(name, at, cell, write, None)
         for name, (at, writes) in self._before.items():
             is_left_out = name in plan.owed and name not in plan.holding and not plan.is_wanted(at)
             if at in self._gone or (is_left_out and name not in self._ranks):
@@ -90,14 +129,13 @@ class Aftermath:
                     if write.effect == Effect.FILL or at in self._gone:
                         self._disturb("", at, cell, write, None, only_wanted=at not in self._gone)
 
-    def _may_differ(self, name: str) -> bool:
+    def _may_differ(self, name: str, at: str) -> bool:
         plan = self._plan
         if name.startswith(IMPORT):
             path, latest = name.removeprefix(IMPORT), plan.changes.get(plan.latest or 0)
             if latest is None or path not in latest.snapshot.modules:
                 return True
             return path in latest.marks.touched or path in latest.marks.spoilt
-        at = self._sharing.sharers[name].at
         if plan.request.only is not None:
             return at in self._only
         return at not in plan.holding or bool(plan.history[at].pending)
@@ -116,7 +154,7 @@ class Aftermath:
             actual.update(_facts(writes))
             former = self._before[name].writes if name in self._before else {}
             if not (writes or former) or (
-                name in self._sharing.sharers and not self._may_differ(name)
+                name in self._sharing.sharers and not self._may_differ(name, at)
             ):
                 continue
             for cell, write in (former | writes).items():
@@ -142,7 +180,7 @@ class Aftermath:
         position = self._layout.position(at)
         return {
             other: value
-            for where, value, other in self._stored[cell, place]
+            for where, value, other, _ in self._stored[cell, place]
             if other and where < position
             if other not in self._ranks and self._plan.is_wanted(other)
         }
@@ -171,8 +209,9 @@ class Aftermath:
                 return old != new or UNKNOWN in new.values()
             return any(value not in self._values(cell, place) for place, value in new.items())
         if effect == Effect.SET and cell in self._sharing.busy:
-            # Its values depend on the order, so only a new writer is news.
-            if old or self._sharing.is_tally(cell, now[cell]):
+            # What is added to it depends on the order, so that is news only from a new writer.
+            is_added = old and new and (old.keys() != new.keys() or UNKNOWN in new.values())
+            if is_added or self._sharing.is_tally(cell, now.get(cell) or former[cell]):
                 return False
         undone = [p for p, value in old.items() if p not in new and actual.get((cell, p)) != value]
         if effect == Effect.SET:
@@ -203,26 +242,28 @@ class Aftermath:
         return {nodeid: test.raised_through for nodeid, test in tests if nodeid not in self._passed}
 
     @cached_property
-    def _stored(self) -> dict[Place, list[tuple[Position, str, str]]]:
-        """Where each writer comes, the value that it left, and its test."""
+    def _stored(self) -> dict[Place, list[_Left]]:
         stored = defaultdict(list)
         for at, writes in self._before.values():
             position = self._layout.position(at)
             for cell, write in writes.items():
                 for place, value in write.facts.items():
-                    stored[cell, place].append((position, value, at))
+                    stored[cell, place].append(_Left(position, value, at, write.effect))
         return stored
 
     def _values(self, cell: str, place: str) -> set[str]:
-        return {value for _, value, _ in self._stored.get((cell, place), ())}
+        return {each.value for each in self._stored.get((cell, place), ())}
 
     def _expected(self, cell: str, place: str, at: str, own: dict[str, str]) -> str | None:
         """What later tests found there when their evidence was recorded."""
         if place in own:
             return own[place]
         position = self._layout.position(at)
-        earlier = [each for each in self._stored.get((cell, place), ()) if each[0] <= position]
-        return max(earlier)[1] if earlier else None
+        lasting = (
+            each for each in self._stored.get((cell, place), ()) if each.effect != Effect.WEAK
+        )
+        earlier = [each for each in lasting if each.position <= position]
+        return max(earlier).value if earlier else None
 
     def _disturb(
         self,
@@ -236,7 +277,13 @@ class Aftermath:
         position = self._layout.position(at)
         fixture = self._commit.ledger.inputs.get((Kind.STATE, name))
         own_order = all(each.in_own_order for each in self._commit.recordings)
-        for reader in self._readers(write):
+        readers = self._readers(write)
+        self.outdated.update([at], readers, self._users.get(fixture or 0, ()))
+        is_old_writer = name in self._before and cell in self._before[name].writes
+        end = self._overwritten_at(cell, write, position) if is_old_writer else None
+        for reader in readers:
+            if end and self._layout.position(reader) > end:
+                continue
             if reader == at or (only_wanted and not self._plan.is_wanted(reader)):
                 continue
             if fixture and fixture in self._commit.tests[reader]:
@@ -249,11 +296,24 @@ class Aftermath:
                 if self._layout.position(reader) < position:
                     continue
             if not self._sharing.is_indifferent(reader, cell, write.effect):
-                self.disturbers.add(name)
                 writers = self.pending.setdefault(reader, [cell])
                 writer = ALL_EARLIER if name.startswith(SOMEONE) else at or name
                 if name and writer not in writers:
                     writers.append(writer)
+
+    def _overwritten_at(self, cell: str, write: Write, position: Position) -> Position | None:
+        """For busy state, where the next test comes that sets all the same places."""
+        if write.effect != Effect.SET or cell not in self._sharing.busy:
+            return None
+        later = [
+            {
+                e.position
+                for e in self._stored.get((cell, place), ())
+                if e.effect == Effect.SET and e.position > position
+            }
+            for place in write.facts
+        ]
+        return max(map(min, later)) if later and all(later) else None
 
     def _was_moved_ahead(self, one: str, of: str, recording: Recording) -> bool:
         turns = self._turns
@@ -319,7 +379,10 @@ class Aftermath:
                     self.pending.setdefault(nodeid, [writer.cell])
             for writer in self._sharing.prerequisites(nodeid, inputs):
                 if writer.at:
-                    is_missed = writer.at not in self._ranks and self._plan.is_wanted(writer.at)
+                    is_missed = writer.at not in self._ranks
+                    if is_missed and not self._plan.is_wanted(writer.at):
+                        self.alone.setdefault(nodeid, [ALONE]).append(writer.at)
+                        continue
                 else:
                     path = writer.name.removeprefix(IMPORT)
                     is_missed = path not in recording.modules and self._plan.can_load(path)

@@ -104,13 +104,12 @@ def store_run(
         aftermath.find(skipped_files)
         ledger.save_sharers(aftermath.sharers)
         pending = {nodeid: why for nodeid, why in aftermath.pending.items() if nodeid not in gone}
-        for nodeid, why in pending.items():
+        for nodeid, why in (aftermath.alone | pending).items():
             changed[nodeid] = (changed.get(nodeid) or history.get(nodeid, _NO_HISTORY))._replace(
                 pending=why, updated=now
             )
-        # Their older evidence goes with other values in the shared state than today's.
         ledger.drop_evidence(
-            False, {*aftermath.disturbers, *pending} & commit.tests.keys(), commit.number
+            False, {*aftermath.outdated, *pending} & commit.tests.keys(), commit.number
         )
     ledger.save_history(changed)
     ledger.save_shared_seconds(

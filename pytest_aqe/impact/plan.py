@@ -1,12 +1,14 @@
 """Decides which tests are owed and which files need not be collected."""
 
 import os
+from collections import defaultdict
 from collections.abc import Container, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from pytest_aqe.evidence import (
     ALL_EARLIER,
+    ALONE,
     FAILING,
     PASSING,
     SUBCLASSES,
@@ -90,6 +92,7 @@ class Plan:
         if self.latest is not None:
             sharers |= import_sharers(self._analysed(self.latest).snapshot)
         self.sharing = Sharing(sharers, self.layout)
+        self._judge_paths()
         self._judge()
         self.clock, self.effort = rotation.clock(ledger, request.now), effort.Effort()
         self.rechecked: set[str] = set()
@@ -162,6 +165,18 @@ class Plan:
     def _has_gone_back(self, newer: int, older: int) -> bool:
         return not self._candidate(newer).differences <= self._candidate(older).differences
 
+    def _judge_paths(self) -> None:
+        for path, versions in self.path_evidence.items():
+            for changes, evidence in self._worth_trying(versions):
+                if changes.holds_for_path(path, evidence):
+                    self.holding_paths[path] = evidence
+                    if evidence is not versions[0]:
+                        self.layout.listings[path] = Listing.of(evidence)
+                    break
+
+    def _is_pending(self, pending: list[str]) -> bool:
+        return any(map(self.is_wanted, pending[1:])) if pending[:1] == [ALONE] else bool(pending)
+
     def _judge(self) -> None:
         always = self.settings.always_run
         for nodeid, history in self.history.items():
@@ -181,7 +196,7 @@ class Plan:
                     self.failing_alike.add(nodeid)
             if history.outcome not in PASSING:
                 cause = _FAILED if history.outcome in FAILING else _UNFINISHED
-            elif cause is None and history.pending:
+            elif cause is None and history.pending and self._is_pending(history.pending):
                 cause = reads_changed_state(history.pending)
             elif cause is None and history.doubt:
                 cause = _MISS
@@ -191,13 +206,6 @@ class Plan:
                 cause = _QUARANTINED
             if cause:
                 self.owed[nodeid] = cause
-        for path, versions in self.path_evidence.items():
-            for changes, evidence in self._worth_trying(versions):
-                if changes.holds_for_path(path, evidence):
-                    self.holding_paths[path] = evidence
-                    if evidence is not versions[0]:
-                        self.layout.listings[path] = Listing.of(evidence)
-                    break
 
     def _recheck(self) -> None:
         changes, share = self.changes.get(self.latest or 0), self.request.share
@@ -226,8 +234,22 @@ class Plan:
     def needs_of(self, nodeid: str) -> list[str]:
         """The tests and imports that must come before it."""
         history, inputs = self.history.get(nodeid), self.inputs_of(nodeid)
-        writers = (each.at or each.name for each in self.sharing.prerequisites(nodeid, inputs))
+        writers = [each.at or each.name for each in self.sharing.prerequisites(nodeid, inputs)]
+        if self.request.only is not None and not all(e.startswith(IMPORT) for e in writers):
+            # This run has the last word, so its caches too must be as before that state was set.
+            position = self.layout.position
+            fillers = {at for each in inputs & self._fillers.keys() for at in self._fillers[each]}
+            writers += sorted(at for at in fillers if position(at) < position(nodeid))
         return [*history.needs, *history.pending[1:], *writers] if history else [*writers]
+
+    @cached_property
+    def _fillers(self) -> dict[Input, list[str]]:
+        found = defaultdict(list)
+        for at, writes in self.ledger.sharers(with_fills=True).values():
+            for write in writes.values():
+                for reader in write.readers if write.effect == Effect.FILL else ():
+                    found[reader].append(at)
+        return found
 
     def is_wanted(self, nodeid: str) -> bool:
         path = path_of(nodeid)

@@ -34,7 +34,7 @@ class Setters:
 
     def _changes_any(self, items: list[int], names: list[str]) -> bool:
         """Whether a statement among these lines changes one of the names, or could."""
-        tokens = [ANY_ATTRIBUTE, OWN_GLOBALS, *("!" + each for each in names)]
+        tokens = [ANY_ATTRIBUTE, OWN_GLOBALS, "reload", ".reload", *("!" + each for each in names)]
         tokens += map(string_token, names)
         for path, lines in (self._lines[item] for item in items if item in self._lines):
             outline = self._world.outline(path)

@@ -39,8 +39,16 @@ class Statements:
                 self._marks.whole_runs(path, ran)
             elif unit.function >= 0:
                 self._marks.lines(path, edit.reach, ran)
+                self._emptied_cache(unit)
             elif unit.kind != "silent":
                 self._edit_at_import(path, diff, edit.old, edit.new, edit.reach, ran, cause)
+
+    def _emptied_cache(self, unit: Unit) -> None:
+        """Emptying a cache leaves no trace in a run where no test has filled it."""
+        if ".cache_clear" in unit.tokens or "!clear" in unit.tokens:
+            for name in {token.lstrip(".!") for token in unit.tokens}:
+                cause = Cause("shared", "it reads {}, and where that is emptied has changed", name)
+                self._marks.input((Kind.STATE, name), cause, at_import=False)
 
     def _edit_at_import(
         self, path: str, diff: Diff, old: int, new: int, reach: int, ran: Cause, cause: Cause

@@ -243,6 +243,17 @@ class Recorder:
             else:
                 importer.inputs.add((Kind.USES, path))
                 self._guarded(partial(self.state.watch_module, module), path)
+                self._guarded(partial(self._credit_variables, trace), module)
+
+    def _credit_variables(self, trace: Trace, module: ModuleType) -> None:
+        """A module that reads a variable which a test has set keeps that for all later tests."""
+        if read := {"$" + name for kind, name in trace.inputs if kind == Kind.ENV}:
+            for each in self._stack[1:]:
+                if any(map(each.changes.has, read)) and not self._is_import(each):
+                    self.state.note_globals(module, each.changes)
+
+    def _is_import(self, trace: Trace) -> bool:
+        return any(each.trace is trace for each in self.modules.values())
 
     def _split(self, trace: Trace, body: Trace, codes: Codes) -> None:
         """Move the module's own statements out of its trace, leaving the functions it called."""

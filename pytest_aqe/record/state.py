@@ -77,6 +77,9 @@ class Changes:
     def __bool__(self) -> bool:
         return bool(self._by_cell)
 
+    def has(self, cell: str) -> bool:
+        return cell in self._by_cell
+
     def clear(self) -> None:
         self._by_cell, self.mentions = {}, ()
 
@@ -168,6 +171,14 @@ class StateWatch:
         name = str(vars(module).get("__name__"))
         self.heap.packages.add(name.partition(".")[0])
         self._watch_space(module, name, {"/" + path, name.rpartition(".")[2]}, vars(module))
+
+    def note_globals(self, module: ModuleType, into: Changes) -> None:
+        """Count the values of a module that has just been loaded as changes."""
+        for name, value in list(vars(module).items()):
+            is_code = issubclass(type(value), (FunctionType, type, ModuleType))
+            if not (is_code or name.startswith("__")):
+                key = f"{module.__name__}.{name}"
+                self._note(key, {name}, [Change(key, ABSENT, value, False, "")], into)
 
     def _add_space(self, owner: Any, key: str, names: set[str], content: Any) -> Namespace:
         space = self._spaces[address(owner)] = Namespace(owner, key, names, content)

@@ -59,6 +59,7 @@ class Forecast:
         for nodeid in plan.wanted:
             if (past := plan.history.get(nodeid)) and (needs := past.needs + past.pending[1:]):
                 found.update((nodeid, *needs))
+        found.update(nodeid for nodeid, cause in plan.owed.items() if cause.kind == "shared")
         return sorted(found & self.chances.keys(), key=plan.layout.position)
 
     def likeliest(self) -> list[str]:
