@@ -306,12 +306,12 @@ class Aftermath:
         if write.effect != Effect.SET or cell not in self._sharing.busy:
             return None
         later = [
-            {
-                e.position
-                for e in self._stored.get((cell, place), ())
-                if e.effect == Effect.SET and e.position > position
-            }
-            for place in write.facts
+            [
+                each.position
+                for each in left
+                if each.effect == Effect.SET and each.position > position
+            ]
+            for left in (self._stored.get((cell, place), ()) for place in write.facts)
         ]
         return max(map(min, later)) if later and all(later) else None
 
