@@ -92,13 +92,23 @@ class Aftermath:
     def _first_user(self, fixture: str, former: str) -> str:
         """The test for which a full run sets it up. In a part of the suite, that may be another."""
         number = self._commit.ledger.inputs.get((Kind.STATE, fixture), 0)
-        ran = (each for recording in self._commit.recordings for each in recording.tests.items())
-        users = [nodeid for nodeid, test in ran if number in test.inputs]
+        users = [*self._fixture_users.get(number, ())]
         if former not in self._passed or former in users:
             users.append(former)
         else:
-            users += (nodeid for nodeid, inputs in self._commit.tests.items() if number in inputs)
+            users += self._users.get(number, ())
         return min(users, key=self._layout.position, default="")
+
+    @cached_property
+    def _fixture_users(self) -> dict[int, list[str]]:
+        """Among the tests that ran."""
+        inputs, users = self._commit.ledger.inputs, defaultdict(list)
+        fixtures = {inputs.get((Kind.STATE, name), 0) for name in self._before}
+        for recording in self._commit.recordings:
+            for nodeid, test in recording.tests.items():
+                for number in fixtures.intersection(test.inputs):
+                    users[number].append(nodeid)
+        return users
 
     def _resets(self, former: Writes, actual: dict[Place, str]) -> Writes:
         """A test that puts busy state back is not seen to when it finds the state in order."""

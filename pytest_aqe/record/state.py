@@ -129,14 +129,12 @@ class Changes:
         return writes
 
 
-def _fact_key(place: str, taken: Container[str]) -> str:
+def _fact_key(place: str, taken: Collection[str]) -> str:
     """Keys that look alike are numbered afresh, as their numbers depend on earlier tests."""
     if place == RESET:
         return place
     key = fingerprints.of_text(objects.LOOKALIKE.sub("", place))[:10]
-    while key in taken:
-        key += "+"
-    return key
+    return objects.free_label(key, taken)
 
 
 class StateWatch:
@@ -178,7 +176,8 @@ class StateWatch:
             is_code = issubclass(type(value), (FunctionType, type, ModuleType))
             if not (is_code or name.startswith("__")):
                 key = f"{module.__name__}.{name}"
-                self._note(key, {name}, [Change(key, ABSENT, value, False, "")], into)
+                kept = True if masking.is_secret(name) else value
+                self._note(key, {name}, [Change(key, ABSENT, kept, False, "")], into)
 
     def _add_space(self, owner: Any, key: str, names: set[str], content: Any) -> Namespace:
         space = self._spaces[address(owner)] = Namespace(owner, key, names, content)
