@@ -143,6 +143,8 @@ class Changes:
             text = "it uses {}, which is gone"
         elif self.snapshot.sources[path] == UNKNOWN:
             text = "it uses {}, which changed during the last run"
+        elif old and new:
+            text = "it uses {}, which changed and is imported before recording can begin"
         else:
             text = "it uses {}, which changed"
         self._spread.module(path, Cause("import", text, path))
