@@ -18,6 +18,7 @@ from pytest_aqe.evidence import (
     Input,
     Kind,
     Share,
+    Write,
     is_within,
     path_of,
 )
@@ -243,12 +244,21 @@ class Plan:
         return [*history.needs, *history.pending[1:], *writers] if history else [*writers]
 
     @cached_property
+    def fills(self) -> list[tuple[str, str, Write]]:
+        """Each stored filling of a cache, after its test and the cache's name."""
+        return [
+            (at, cell, write)
+            for at, writes in self.ledger.sharers(with_fills=True).values()
+            for cell, write in writes.items()
+            if write.effect == Effect.FILL
+        ]
+
+    @cached_property
     def _fillers(self) -> dict[Input, list[str]]:
         found = defaultdict(list)
-        for at, writes in self.ledger.sharers(with_fills=True).values():
-            for write in writes.values():
-                for reader in write.readers if write.effect == Effect.FILL else ():
-                    found[reader].append(at)
+        for at, _, write in self.fills:
+            for reader in write.readers:
+                found[reader].append(at)
         return found
 
     def is_wanted(self, nodeid: str) -> bool:

@@ -16,7 +16,6 @@ from pytest_aqe.evidence import (
     UNKNOWN,
     Effect,
     Input,
-    Write,
 )
 from pytest_aqe.impact.layout import Position
 from pytest_aqe.impact.plan import Plan
@@ -57,19 +56,9 @@ class Suspects:
         )
         return [each for each, _ in tests], [0.0, *accumulate(each for _, each in tests)]
 
-    @cached_property
-    def _fillers(self) -> list[tuple[str, str, Write]]:
-        sharers = self._plan.ledger.sharers(with_fills=True).values()
-        return [
-            (at, cell, w)
-            for at, writes in sharers
-            for cell, w in writes.items()
-            if w.effect == Effect.FILL
-        ]
-
     def _other_fillers(self, inputs: set[Input], seen: Circumstances) -> Iterator[str]:
         """Those who put into a cache what this process has not, though it has tried to."""
-        for at, cell, write in self._fillers:
+        for at, cell, write in self._plan.fills:
             if not inputs.isdisjoint(write.readers):
                 here = seen.left.get(cell, {})
                 if (
@@ -132,6 +121,6 @@ class Suspects:
             for writer in plan.sharing.prerequisites(nodeid, inputs - plan.inputs_of(nodeid))
             if not writer.at and writer.name.removeprefix(IMPORT) not in seen.imported
         }
-        caches = {cell for _, cell, _ in self._fillers} if moved else set()
+        caches = {cell for _, cell, _ in plan.fills} if moved else set()
         is_disturbed = any(not (is_added and cell in caches) for cell, is_added in moved)
         return sorted(skipped | imports) if skipped or imports or is_disturbed else None

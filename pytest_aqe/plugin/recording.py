@@ -33,7 +33,6 @@ class Recordist:
     ) -> None:
         self._context, self._recorder, self._selection = context, recorder, selection
         self._journal, self._stopping, self._clock = journal, stopping, time.perf_counter
-        self._writers: list[TestWork] = []
         self._current: TestWork | None = None
         self._is_ending = False
         self._live: dict[str, list[FixtureWork]] = defaultdict(list)
@@ -83,7 +82,6 @@ class Recordist:
         test.inputs = self._journal.packer.pack(test.trace)
         if TEST_ID in item.stash:
             self._journal.work.append(test)
-            self._writers += [test] * bool(test.trace.writes)
         return result
 
     @pytest.hookimpl(tryfirst=True)
@@ -192,7 +190,9 @@ class Recordist:
         rank, moved = test.item.stash.get(RANK, 0), []
         left: dict[str, dict[str, str]] = defaultdict(dict)
         own = test.trace.changes.writes(self._recorder.state.heap)
-        for other, writes in (*((e, e.trace.writes) for e in self._writers), (test, own)):
+        # Read now, as a scratch file counts as a test's write only once another has opened it.
+        earlier = ((e, e.trace.writes) for e in self._journal.work if isinstance(e, TestWork))
+        for other, writes in (*earlier, (test, own)):
             for cell, each in writes.items():
                 if not inputs.isdisjoint(each.readers):
                     left[cell] |= each.facts
