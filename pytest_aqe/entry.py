@@ -1,9 +1,14 @@
-"""What pytest loads on every run: the options, and nothing else unless one of them is given."""
+"""What pytest loads on every run: the options, and nothing else unless one of them is given.
+
+`early` may import this first, which pytest would warn of but for this word: PYTEST_DONT_REWRITE
+"""
 
 import re
 import sys
-from argparse import SUPPRESS, ArgumentTypeError
-from collections.abc import Generator, Sequence
+from argparse import SUPPRESS, ArgumentTypeError, Namespace
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING
 
@@ -108,19 +113,44 @@ class _Unrewritten:
             sys.meta_path.remove(self)
 
 
+@contextmanager
+def loading_ourselves(config: pytest.Config) -> Iterator[None]:
+    sys.meta_path.insert(0, finder := _Unrewritten())
+    config.add_cleanup(finder.remove)
+    from pytest_aqe.garbage import without_collecting
+
+    with without_collecting():
+        yield
+
+
+def _is_asked(options: Namespace) -> bool:
+    is_on = options.aqe_retries == 0 or any(getattr(options, name) for name in _SWITCH_IT_ON)
+    return is_on and not (options.help or options.version or options.aqe_probe or options.aqe_off)
+
+
+def begin_early(config: pytest.Config, args: list[str]) -> None:
+    """pytest knows no plugin's options yet, so those that recording depends on are read here."""
+    parser = pytest.Parser(_ispytest=True)
+    pytest_addoption(parser)
+    parser.addoption("--cov", dest="cov_source", action="append", nargs="?", const=True)
+    parser.addoption("--cov-reset", dest="cov_source", action="store_const", const=[])
+    parser.addoption("--cov-config")
+    for flag in ("--cov-branch", "--no-cov"):
+        parser.addoption(flag, action="store_true")
+    options = parser.parse_known_args(args, copy(config.known_args_namespace))
+    if _is_asked(options):
+        with loading_ourselves(config):
+            from pytest_aqe.plugin.start import begin
+
+            begin(config, options)
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
-    options = early_config.known_args_namespace
-    is_asked = options.aqe_retries == 0 or any(getattr(options, name) for name in _SWITCH_IT_ON)
-    if is_asked and not (options.help or options.version or options.aqe_probe or options.aqe_off):
-        sys.meta_path.insert(0, finder := _Unrewritten())
-        early_config.add_cleanup(finder.remove)
-        from pytest_aqe.garbage import set_aside, without_collecting
-
-        with without_collecting():
+    if _is_asked(early_config.known_args_namespace):
+        with loading_ourselves(early_config):
             from pytest_aqe.plugin.start import start
 
-            early_config.add_cleanup(set_aside())
             start(early_config)
     return (yield)
 

@@ -31,7 +31,7 @@ class Kind(StrEnum):
 
 
 # Goes up when more is recorded, since older evidence would be trusted for what it never saw.
-REVISION = 2
+REVISION = 3
 
 Input = tuple[str, str]
 SLICES = frozenset((Kind.LINES, Kind.BODY, Kind.CHILD))

@@ -79,6 +79,12 @@ class Places:
             return False
         return path.startswith(self._installed) or not _SITES.isdisjoint(path.split(os.sep))
 
+    def is_own(self, name: str | None) -> bool:
+        """Whether a source is in or beside the project, or installed from a folder."""
+        return name is not None and (
+            not os.path.isabs(name) or name.startswith(self.local_packages)
+        )
+
     def source(self, filename: str) -> str | None:
         """The name of a module's file, if it is the project's."""
         try:

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+from argparse import Namespace
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,8 @@ from _pytest.assertion.rewrite import AssertionRewritingHook
 from pytest_aqe import found_secrets, settings
 from pytest_aqe.coverage.config import wants_branches
 from pytest_aqe.errors import BadInput
-from pytest_aqe.garbage import without_collecting
+from pytest_aqe.evidence import Input, Kind
+from pytest_aqe.garbage import set_aside, without_collecting
 from pytest_aqe.impact.packages import Installed
 from pytest_aqe.masking import Masker
 from pytest_aqe.places import Places
@@ -31,9 +33,31 @@ from pytest_aqe.record.recorder import Recorder
 from pytest_aqe.record.tracer import MONITORS_BRANCHES, CannotTrace
 from pytest_aqe.reports import writing
 
+_CONTEXT = pytest.StashKey[Context]()
+
 
 def start(config: pytest.Config) -> None:
-    options, root = config.known_args_namespace, config.rootpath
+    begin(config, config.known_args_namespace)
+    context = config.stash[_CONTEXT]
+    if context.recorder:
+        context.recorder.plugins_are_loaded()
+        context.recorder.session.inputs.update(_warning_classes(config))
+    config.pluginmanager.register(_Roles(context), "aqe-roles")
+
+
+def _warning_classes(config: pytest.Config) -> set[Input]:
+    """Those that filters name. Any test's warnings may fare otherwise if one is another class."""
+    given = (*config.getini("filterwarnings"), *(config.known_args_namespace.pythonwarnings or ()))
+    categories = (category for each in given for category in each.split(":")[2:3])
+    return {(Kind.WORD, each.rpartition(".")[2].strip()) for each in categories if "." in each}
+
+
+def begin(config: pytest.Config, options: Namespace) -> None:
+    """Begin recording, unless that has been done."""
+    if _CONTEXT in config.stash:
+        return
+    root = config.rootpath
+    config.add_cleanup(set_aside())
     folder = (
         Path(config.invocation_params.dir, options.aqe_dir) if options.aqe_dir else root / ".aqe"
     )
@@ -68,17 +92,17 @@ def start(config: pytest.Config) -> None:
         tools.get("coverage"),
     )
     context.quarantine = quarantine
+    config.stash[_CONTEXT] = context
     try:
-        _record(context)
+        _record(context, options)
     except CannotTrace as error:
         context.cannot_record = str(error)
     except Exception as error:
         context.cannot_record = context.describe_fault(error)
-    config.pluginmanager.register(_Roles(context), "aqe-roles")
 
 
-def _record(context: Context) -> None:
-    config, options = context.config, context.config.known_args_namespace
+def _record(context: Context, options: Namespace) -> None:
+    config = context.config
     needs_settrace = sys.version_info < (3, 12) or (context.branches and not MONITORS_BRANCHES)
     if needs_settrace and getattr(options, "cov_source", None) and not options.no_cov:
         raise CannotTrace("pytest-cov needs the only tracer that this Python has")

@@ -54,6 +54,7 @@ class Recorder:
         self.state.is_common = self._codes.is_common
         self._branches = branches
         self._flushing = self._is_at_work = self.is_running = False
+        self._loads_plugins = True
         self._patches = Patches()
         self._callers = Callers(places)
         shared = places, self._callers, self.current, self._patches
@@ -76,6 +77,10 @@ class Recorder:
         if loaders is not None:
             self.imports.wrap_loaders(loaders, self._importing)
             self._adopt_untraced(self.session)
+
+    def plugins_are_loaded(self) -> None:
+        self._loads_plugins = False
+        self._adopt_untraced(self.session)
 
     def current(self) -> Trace:
         return self._stack[-1]
@@ -217,8 +222,9 @@ class Recorder:
     def _importing(self, module: ModuleType, path: str) -> Iterator[None]:
         __tracebackhide__ = True
         importer = self.current()
-        if path in self.modules:
-            # Loaded again, so what it runs is the importer's own work.
+        # The books that a plugin from elsewhere keeps of the run are no state of the tests'.
+        is_rig = self._loads_plugins and importer is self.session and not self.places.is_own(path)
+        if is_rig or path in self.modules:  # loaded again, so what it runs is the importer's work
             yield
             return
         trace, body = Trace(), Trace()

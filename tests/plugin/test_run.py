@@ -200,14 +200,6 @@ def test_green_run_imports_no_heavy_library(project):
     )
 
 
-def test_a_module_that_pytest_imports_before_us_owes_all_its_users_and_says_so(shop):
-    shop.plugins.insert(0, "shop")
-    assert shop.aqe("--aqe-all").code == 0
-    shop.edit("shop.py", "return 5", "return 5 + 0")
-    assert {"test_small", "test_large"} <= shop.aqe().names
-    assert all("before recording" in each for each in shop.reasons.values())
-
-
 def test_warning_at_import_is_still_blamed_on_the_importer(project):
     project.write(
         {

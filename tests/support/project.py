@@ -8,7 +8,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-_PLUGINS = str(Path(__file__).with_name("plugins"))
+# By its name, what lies in this folder counts as installed.
+_PLUGINS = str(Path(__file__).with_name("site-packages"))
 _DROPPED = ("PYTEST_", "COV", "CI", "PYTHON", "TOX_", "DJANGO_", "GITHUB_", "GITLAB_")
 SHOP = """
     def price(count):
