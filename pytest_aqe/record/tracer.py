@@ -13,7 +13,7 @@ Namer = Callable[[str], str | None]
 
 # Before 3.14, switching off one way out of a branch switches off the other too.
 MONITORS_BRANCHES = sys.version_info >= (3, 14)
-_PROBE = "def helper(x):\n    if x:\n        return 1\n    return 2\n"
+_PROBE = "def helper(x):\n    if x:\n        return 1\n    return 2\ndef short(): return 3\n"
 PROBE_FILE = "<aqe self-check>"
 
 
@@ -78,7 +78,7 @@ def start_tracer(name: Namer, arcs: ArcTables | None) -> Tracer:
 
 def _credits_every_caller(tracer: Tracer, arcs: ArcTables | None) -> bool:
     """Both tracers lean on details that could change, so try them before trusting them."""
-    namespace: dict[str, Callable[[int], int]] = {}
+    namespace: dict[str, Callable[..., int]] = {}
     exec(compile(_PROBE, PROBE_FILE, "exec"), namespace)
     tracer.drain()
     for argument, line in ((1, 3), (1, 3), (0, 4)):
@@ -87,5 +87,8 @@ def _credits_every_caller(tracer: Tracer, arcs: ArcTables | None) -> bool:
         if lines.get(PROBE_FILE, 0) & ~0b10 != 1 << 2 | 1 << line:
             return False
         if arcs and not taken.get(PROBE_FILE, 0) & arcs.mask(PROBE_FILE, [(2, line)]):
+            return False
+        namespace["short"]()
+        if tracer.drain()[0].get(PROBE_FILE) != 1 << 5:
             return False
     return True

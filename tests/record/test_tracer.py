@@ -1,5 +1,6 @@
 import sys
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -14,6 +15,13 @@ def helper(x):
 def steps():
     yield 1
     yield 2
+def short(): return 1
+key = lambda: 1
+def fails(): raise StopIteration
+def forever():
+    while True: yield 1
+endless = forever()
+async def waits(): return 1
 """
 
 
@@ -34,6 +42,25 @@ def test_each_caller_of_a_helper_is_credited(traced):
         namespace["helper"](argument)
         assert drain() == lines
     assert drain() == []
+
+
+@pytest.mark.parametrize(
+    ("call", "line"),
+    [
+        ("short()", 8),
+        ("key()", 9),
+        ("fails()", 10),
+        ("next(endless)", 12),
+        ("waits().send(None)", 14),
+    ],
+)
+def test_each_caller_of_code_on_one_line_is_credited(traced, call, line):
+    namespace, drain = traced
+    for times in (1, 1, 50, 1):
+        for _ in range(times):
+            with suppress(StopIteration):
+                eval(call, namespace)
+        assert drain() == [line]
 
 
 def test_other_threads_count(traced):
