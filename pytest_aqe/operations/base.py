@@ -6,6 +6,7 @@ arguments, and its keyword-only ones are options, each annotated with its help t
 
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
@@ -120,3 +121,16 @@ class Project:
             if isinstance(error, sqlite3.Error) or database.is_damage(error):
                 raise AqeError(f"the store in {self.state} cannot be read: {error}") from error
             raise
+
+
+def now_and_then(progress: Callable[[str], None]) -> Callable[[str], None]:
+    """For a loop that would else say how far it is too often."""
+    said = time.monotonic()
+
+    def say(text: str) -> None:
+        nonlocal said
+        if time.monotonic() > said + 2:
+            said = time.monotonic()
+            progress(text)
+
+    return say

@@ -4,7 +4,6 @@ import ast
 import os
 import random
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cache
@@ -19,7 +18,7 @@ from pytest_aqe.evidence import SERVICE, Kind, is_within
 from pytest_aqe.findings import Checked, CheckRequest, Finding, Level, Rule
 from pytest_aqe.mutation.bench import Answer, Suite, Worker, own_paths
 from pytest_aqe.operations import checking
-from pytest_aqe.operations.base import Project, Use
+from pytest_aqe.operations.base import Project, Use, now_and_then
 from pytest_aqe.operations.checking import Audit
 from pytest_aqe.operations.last_run import LastRun, last_run
 from pytest_aqe.phrases import count, some
@@ -101,11 +100,9 @@ class _Experiment:
         )
         self._request.progress(f"looking for input and output in {count(len(tests), 'test')}")
         with closing(Worker(suite, scratch / "worker", tests)) as worker:
-            said = time.monotonic()
+            say = now_and_then(self._request.progress)
             for done, test in enumerate(sorted(tests, key=seconds.__getitem__)):
-                if time.monotonic() > said + 2:
-                    said = time.monotonic()
-                    self._request.progress(f"looked at {done:,} of {len(tests):,}")
+                say(f"looked at {done:,} of {len(tests):,}")
                 calm = worker.alone(test, _AMPLE, watch=[_WATCH, [*self._names], None, ""])
                 unsteady += [ids[test]] * (calm.outcome != "passed")
                 for place in (

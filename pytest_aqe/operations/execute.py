@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import time
 from collections import deque
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from pytest_aqe import processes
 from pytest_aqe.errors import AqeError, BadInput
 from pytest_aqe.gate.soundness import unfinished
 from pytest_aqe.masking import Masker
-from pytest_aqe.operations.base import Project, Result
+from pytest_aqe.operations.base import Project, Result, now_and_then
 from pytest_aqe.operations.last_run import read_report
 from pytest_aqe.operations.selection import PytestArguments
 from pytest_aqe.phrases import count, printable
@@ -75,7 +74,7 @@ def _is_run_as_module(project: Project) -> bool:
 
 
 def _pytest(project: Project, args: list[str]) -> tuple[int, str]:
-    tail, said = deque[str](maxlen=20), time.monotonic()
+    tail, say = deque[str](maxlen=20), now_and_then(project.progress)
     with subprocess.Popen(
         processes.pytest_command(args, _is_run_as_module(project)),
         cwd=project.root,
@@ -87,9 +86,8 @@ def _pytest(project: Project, args: list[str]) -> tuple[int, str]:
     ) as process:
         for line in process.stdout or ():
             tail.append(line[:500].rstrip())
-            if (share := _SHARE.search(tail[-1])) and time.monotonic() > said + 1:
-                said = time.monotonic()
-                project.progress(f"{share[1]} of the owed tests have run")
+            if share := _SHARE.search(tail[-1]):
+                say(f"{share[1]} of the owed tests have run")
     return process.returncode, Masker(os.environ).message("\n".join(tail))
 
 

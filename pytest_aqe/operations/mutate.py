@@ -1,7 +1,6 @@
 """Would the tests notice a fault?"""
 
 import os
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -18,7 +17,7 @@ from pytest_aqe.mutation.choosing import Choosing
 from pytest_aqe.mutation.judging import KILLS, Case, Fate, Judge
 from pytest_aqe.mutation.mutants import Mutant, Source
 from pytest_aqe.operations import checking
-from pytest_aqe.operations.base import Base, Project, Use, at_least
+from pytest_aqe.operations.base import Base, Project, Use, at_least, now_and_then
 from pytest_aqe.operations.checking import Audit
 from pytest_aqe.operations.last_run import LastRun, last_run
 from pytest_aqe.phrases import count, some
@@ -131,7 +130,7 @@ class Mutating:
         # Tests that share a database or a port would fail each other.
         usual = 1 if self._choosing.shares_a_service else os.cpu_count() or 1
         jobs = min(self._request.settings.get("jobs", usual), -(-len(due) // _TO_COLLECT_PER_JOB))
-        said, survived = time.monotonic(), 0
+        say, survived = now_and_then(self._request.progress), 0
         self._request.progress(f"trying {count(len(due), 'mutant')} in {count(jobs, 'job')}")
         with closing(Judge(suite).fates(cases, jobs)) as fates:
             for done, ((case, tests), fate) in enumerate(zip(due, fates, strict=True), 1):
@@ -141,11 +140,7 @@ class Mutating:
                         self._stamp(fate, tests),
                     ]
                 survived += fate.status == "survived"
-                if time.monotonic() > said + 2:
-                    said = time.monotonic()
-                    self._request.progress(
-                        f"{done:,} of {len(due):,} mutants, {survived:,} survived"
-                    )
+                say(f"{done:,} of {len(due):,} mutants, {survived:,} survived")
                 yield Judged(case.mutant, fate, case.mutant.diff(case.source))
 
 
