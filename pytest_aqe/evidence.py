@@ -20,6 +20,7 @@ class Kind(StrEnum):
     IMPORT = "import"  # a module imported by a name computed at run time
     WORD = "word"  # an identifier in code that is not traced, such as a doctest
     FILE = "file"  # the content of a file
+    KEPT = "kept"  # a file that a library has read for a test, and may keep for later ones
     EXISTS = "exists"  # whether a path is a file, a folder or absent
     FOLDER = "folder"  # the names in a folder
     GLOB = "glob"  # the content of all files that match a declared pattern

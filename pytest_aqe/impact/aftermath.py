@@ -1,7 +1,7 @@
 """After a run: finds the tests that would have met other shared state in a full run."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,11 +20,10 @@ from pytest_aqe.evidence import (
 )
 from pytest_aqe.impact.commit import Commit
 from pytest_aqe.impact.graph import Graph
-from pytest_aqe.impact.layout import Position
+from pytest_aqe.impact.layout import Listing, Position
 from pytest_aqe.impact.sharing import IMPORT, SOMEONE, Sharing, import_sharers
+from pytest_aqe.impact.upkeep import Place, Upkeep, facts_of
 from pytest_aqe.record.recording import Recording
-
-Place = tuple[str, str]
 
 
 class _Left(NamedTuple):
@@ -36,12 +35,6 @@ class _Left(NamedTuple):
     effect: str
 
 
-def _facts(writes: Writes) -> dict[Place, str]:
-    return {
-        (cell, place): value for cell, each in writes.items() for place, value in each.facts.items()
-    }
-
-
 class Aftermath:
     def __init__(self, commit: Commit, passed: set[str], gone: list[str]) -> None:
         self._commit, self._plan, self._passed = commit, commit.plan, passed
@@ -49,10 +42,8 @@ class Aftermath:
         self._before = commit.ledger.sharers(with_fills=True)
         if (latest := self._plan.changes.get(self._plan.latest or 0)) is not None:
             self._before |= import_sharers(latest.snapshot)
-        self._moved: list[tuple[str, str]] = []
-        """Each fixture that has another first user, and the earlier of the old and the new."""
-        self.sharers = self._updated(gone)
-        """Those whose writes differ from the stored ones."""
+        upkeep = Upkeep(commit, self._before, passed, gone)
+        self.sharers, self._moved = upkeep.sharers, upkeep.moved
         self._ranks = {n: each.rank for r in commit.recordings for n, each in r.tests.items()}
         self._sharing = Sharing(
             self._before | self.sharers | import_sharers(commit.snapshot), self._layout
@@ -65,60 +56,6 @@ class Aftermath:
         """Those whose older evidence goes with other values in the shared state than today's."""
         self._gone = set(gone)
 
-    def _updated(self, gone: list[str]) -> dict[str, Sharer]:
-        lost = set(gone)
-        updated = {name: Sharer("", {}) for name, each in self._before.items() if each.at in lost}
-        for recording in self._commit.recordings:
-            actual: dict[Place, str] = {}
-            for name, (at, writes) in recording.sharers.items():
-                actual.update(_facts(writes))
-                before = self._before.get(name)
-                if before and at not in self._passed:
-                    writes = before.writes | writes  # its old evidence stays, so these do too
-                elif before:
-                    writes = self._resets(before.writes, actual) | writes
-                if writes or before:
-                    updated[name] = Sharer(at, writes)
-        for name, (at, writes) in self._before.items():
-            if at and at != name and at not in lost and not name.startswith(SOMEONE):
-                if name in updated or at in self._passed:
-                    first = self._first_user(name, at)
-                    writes = updated[name].writes if name in updated else writes
-                    updated[name] = Sharer(first, writes if first else {})
-                    if first != at:
-                        self._moved.append((name, min(at, first or at, key=self._layout.position)))
-        return updated
-
-    def _first_user(self, fixture: str, former: str) -> str:
-        """The test for which a full run sets it up. In a part of the suite, that may be another."""
-        number = self._commit.ledger.inputs.get((Kind.STATE, fixture), 0)
-        users = [*self._fixture_users.get(number, ())]
-        if former not in self._passed or former in users:
-            users.append(former)
-        else:
-            users += self._users.get(number, ())
-        return min(users, key=self._layout.position, default="")
-
-    @cached_property
-    def _fixture_users(self) -> dict[int, list[str]]:
-        """Among the tests that ran."""
-        inputs, users = self._commit.ledger.inputs, defaultdict(list)
-        fixtures = {inputs.get((Kind.STATE, name), 0) for name in self._before}
-        for recording in self._commit.recordings:
-            for nodeid, test in recording.tests.items():
-                for number in fixtures.intersection(test.inputs):
-                    users[number].append(nodeid)
-        return users
-
-    def _resets(self, former: Writes, actual: dict[Place, str]) -> Writes:
-        """A test that puts busy state back is not seen to when it finds the state in order."""
-        return {
-            cell: write
-            for cell, write in former.items()
-            if write.effect == Effect.SET and cell in self._plan.sharing.busy
-            if _facts({cell: write}).items() <= actual.items()
-        }
-
     def find(self, skipped_files: bool) -> None:
         plan = self._plan
         if plan.latest is None:
@@ -127,7 +64,7 @@ class Aftermath:
             self._compare(recording)
             if skipped_files or self._sharing.writers:
                 self._check_prerequisites(recording, skipped_files)
-        for name, at in self._moved:
+        for name, at in (*self._moved, *self._in_reordered_files()):
             for cell, write in self._before[name].writes.items():
                 if write.effect == Effect.SET:
                     self._disturb(name, at, cell, write, None)
@@ -138,6 +75,20 @@ class Aftermath:
                     # One that is only filtered out still has its turn, and is compared then.
                     if write.effect == Effect.FILL or at in self._gone:
                         self._disturb("", at, cell, write, None, only_wanted=at not in self._gone)
+
+    def _in_reordered_files(self) -> Iterator[tuple[str, str]]:
+        """The writers in each file whose tests have changed places, with its first test."""
+        for path in {path for each in self._commit.recordings for path in each.paths}:
+            if versions := self._plan.path_evidence.get(path):
+                old, new = (
+                    Listing.of(versions[0]).tests(path),
+                    self._layout.listings[path].tests(path),
+                )
+                both = {*old} & {*new}
+                if [each for each in old if each in both] != [each for each in new if each in both]:
+                    yield from (
+                        (name, new[0]) for name, (at, _) in self._before.items() if at in both
+                    )
 
     def _may_differ(self, name: str, at: str) -> bool:
         plan = self._plan
@@ -161,7 +112,7 @@ class Aftermath:
             IMPORT + path: Sharer("", each.writes) for path, each in recording.modules.items()
         }
         for name, (at, writes) in (imports | recording.sharers).items():
-            actual.update(_facts(writes))
+            actual.update(facts_of(writes))
             former = self._before[name].writes if name in self._before else {}
             if not (writes or former) or (
                 name in self._sharing.sharers and not self._may_differ(name, at)
@@ -288,7 +239,7 @@ class Aftermath:
         fixture = self._commit.ledger.inputs.get((Kind.STATE, name))
         own_order = all(each.in_own_order for each in self._commit.recordings)
         readers = self._readers(write)
-        self.outdated.update([at], readers, self._users.get(fixture or 0, ()))
+        self.outdated.update([at], readers, self._commit.users.get(fixture or 0, ()))
         is_old_writer = name in self._before and cell in self._before[name].writes
         end = self._overwritten_at(cell, write, position) if is_old_writer else None
         for reader in readers:
@@ -346,15 +297,7 @@ class Aftermath:
                 for path in {path for path, _ in self._graph.imports_of.get(each[1], ())}:
                     version = self._commit.ledger.versions.get(path, self._commit.sources[path])
                     numbers.update(version.hit_by(-1))
-        return {nodeid for number in numbers for nodeid in self._users.get(number, ())}
-
-    @cached_property
-    def _users(self) -> dict[int, list[str]]:
-        users = defaultdict(list)
-        for nodeid, inputs in self._commit.tests.items():
-            for number in inputs:
-                users[number].append(nodeid)
-        return users
+        return {nodeid for number in numbers for nodeid in self._commit.users.get(number, ())}
 
     @cached_property
     def _graph(self) -> Graph:
@@ -395,6 +338,8 @@ class Aftermath:
                         continue
                 else:
                     path = writer.name.removeprefix(IMPORT)
-                    is_missed = path not in recording.modules and self._plan.can_load(path)
+                    is_missed = path not in recording.modules and self._plan.collecting.can_load(
+                        path
+                    )
                 if is_missed:
                     self.pending.setdefault(nodeid, [writer.cell]).append(writer.at or writer.name)

@@ -110,6 +110,8 @@ class Changes:
                 marks.input(
                     (kind, key), Cause("input", "it read the whole environment, which changed")
                 )
+            elif kind == Kind.FILE and self._may_be_kept(key):
+                marks.everything = Cause("input", "a library may keep {}, which changed", key)
             elif kind != "installed":
                 marks.input((kind, key), Cause("input", _TEXTS[Kind(kind)], key))
         self._distributions([key for kind, key in differences if kind == "installed"])
@@ -123,6 +125,13 @@ class Changes:
         at_import = (self.snapshot.session, *(m.inputs for m in self.snapshot.modules.values()))
         if differences or (unseen and not unseen.keys().isdisjoint(chain(*at_import))):
             self._spread.run()
+
+    def _may_be_kept(self, name: str) -> bool:
+        """A file that changed during the last run is one of its outputs."""
+        inputs = self.ledger.inputs
+        return (Kind.KEPT, name) in inputs and self.snapshot.values[
+            inputs[Kind.FILE, name]
+        ] != UNKNOWN
 
     def spoil(self, path: str) -> None:
         """For a module whose import must be seen to succeed, but which collection will not load."""

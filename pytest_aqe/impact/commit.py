@@ -20,6 +20,7 @@ from pytest_aqe.evidence import (
     Snapshot,
 )
 from pytest_aqe.fingerprints import ABSENT
+from pytest_aqe.impact.callbacks import note_repeats
 from pytest_aqe.impact.changes import NATIVE_GATES, Changes
 from pytest_aqe.impact.layout import Layout, Listing
 from pytest_aqe.impact.plan import Plan
@@ -53,6 +54,8 @@ class Commit:
             paths = (key for kind, key, *_ in each.items if kind in SLICES)
             for path in {*each.modules, *paths}:
                 self._add_source(path)
+            if len(each.tests) > 1:
+                note_repeats(each, self.world)
         for changes in self._carried.values():
             self._carry_slices(changes)
         self.recordings = [self._renumber(each) for each in recordings]
@@ -65,6 +68,15 @@ class Commit:
     @cached_property
     def layout(self) -> Layout:
         return Layout(self.listings)
+
+    @cached_property
+    def users(self) -> dict[int, list[str]]:
+        """The tests that have each input."""
+        users = defaultdict(list)
+        for nodeid, inputs in self.tests.items():
+            for number in inputs:
+                users[number].append(nodeid)
+        return users
 
     def _add_source(self, path: str) -> str:
         if path not in self.sources:

@@ -38,9 +38,8 @@ class Graph:
 
     def using(self, token: str) -> Iterator[tuple[str, Outline, int]]:
         for path, outline in self.outlines.items():
-            if token in outline.tokens:
-                for index in outline.using(token):
-                    yield path, outline, index
+            for index in outline.using(token):
+                yield path, outline, index
 
     def name(self, path: str) -> str:
         if path in self._snapshot.modules:

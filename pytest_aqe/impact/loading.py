@@ -4,11 +4,13 @@ import os
 import sys
 from collections.abc import Callable
 
-from pytest_aqe.evidence import Cause
+from pytest_aqe.evidence import Cause, Kind
 from pytest_aqe.impact.spread import Spread
 from pytest_aqe.impact.world import World
 from pytest_aqe.source.diff import Diff
 from pytest_aqe.source.outline import Import, Outline
+
+_SPEAKS = frozenset(("warn", ".warn", ".warning", "print"))
 
 
 class Loading:
@@ -38,6 +40,17 @@ class Loading:
                     self._no_longer_loads(path, name, found, cause)
                 else:
                     self._now_loads(path, name, cause)
+
+    def first_importers(self, path: str, outline: Outline, index: int, cause: Cause) -> None:
+        """Only the first import of a module warns or prints, and a new one may now come sooner."""
+        graph = self._graph
+        found = (each for each in outline.imports if each.unit == index)
+        for name in {name for each in found for name in graph.loaded_names(path, each)}:
+            for source in graph.paths.get(name, ()):
+                theirs = graph.outline(source)
+                units = theirs.units if theirs and not theirs.tokens.isdisjoint(_SPEAKS) else ()
+                if any(u.function < 0 and not _SPEAKS.isdisjoint(u.tokens) for u in units):
+                    self._spread.marks.input((Kind.USES, source), cause, at_import=False)
 
     def _star(self, path: str, found: Import, cause: Cause) -> None:
         module = self._graph.absolute(path, found.module)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 from pytest_aqe.evidence import Cause, Input, Kind, Snapshot
 from pytest_aqe.store.ledger import Ledger
@@ -53,6 +54,11 @@ class Marks:
 
     def _version(self, path: str) -> Version:
         return self._ledger.versions.get(path, self.snapshot.sources.get(path, ""))
+
+    def keys_of(self, kind: str) -> list[str]:
+        """Of the inputs that have a fingerprint in the snapshot."""
+        inputs, values = self._ledger.inputs.items(), self.snapshot.values
+        return [key for (own, key), number in inputs if own == kind and number in values]
 
     def imports_with(self, found: Input) -> list[str]:
         """The modules whose import has this input, and "" if pytest's own start has."""
@@ -112,6 +118,13 @@ class Marks:
         slices = self._version(path).slices
         ran = (slices[number] for number in module.inputs if number in slices)
         return next((each.lines | each.unsure for each in ran if each.is_body), -1)
+
+    def ran_after_import(self, path: str, lines: int) -> bool:
+        return not self._of_imports.issuperset(self._version(path).hit_by(lines))
+
+    @cached_property
+    def _of_imports(self) -> set[int]:
+        return {number for each in self.snapshot.modules.values() for number in each.inputs}
 
     def called_at_import(self, path: str, within: str) -> int:
         """The lines of `within` that the import of `path` ran in functions."""

@@ -1,8 +1,7 @@
-"""Decides which tests are owed and which files need not be collected."""
+"""Decides which tests are owed, and which others must run before them."""
 
-import os
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from pytest_aqe.evidence import (
     Effect,
     Evidence,
     Input,
-    Kind,
     Share,
     Write,
     is_within,
@@ -24,6 +22,7 @@ from pytest_aqe.evidence import (
 )
 from pytest_aqe.impact import effort, rotation
 from pytest_aqe.impact.changes import Changes
+from pytest_aqe.impact.collecting import Collecting
 from pytest_aqe.impact.layout import Layout, Listing
 from pytest_aqe.impact.sharing import IMPORT, Sharing, import_sharers
 from pytest_aqe.impact.world import World
@@ -76,7 +75,7 @@ class Plan:
         self.changes: dict[int, Changes] = {}
         """By snapshot, for those that had to be compared with the present."""
         self._candidates: dict[int, Changes] = {}
-        self._loaders: dict[str, list[str] | None] = {}
+        self.collecting = Collecting(self)
         self.holding: dict[str, Evidence] = {}
         """For each test, the evidence that nothing has spoilt. It can be owed even so."""
         self.holding_paths: dict[str, Evidence] = {}
@@ -86,9 +85,6 @@ class Plan:
         self.failure_evidence = {n: each[0] for n, each in ledger.evidence(OF_FAILURES).items()}
         self.failing_alike: set[str] = set()
         """Tests that failed last time, and for which nothing has changed since."""
-        self.must_load: set[str] = set()
-        self.skipped: dict[str, list[str]] = {}
-        """The paths not to collect, each with the fresh tests that it would give."""
         sharers = ledger.sharers(with_fills=False)
         if self.latest is not None:
             sharers |= import_sharers(self._analysed(self.latest).snapshot)
@@ -100,9 +96,7 @@ class Plan:
         """Tests that are owed although their evidence holds. A failure of one is unexplained."""
         if request.only is None:
             self._recheck()
-        self._needed_modules: dict[str, Changes] = {}
-        self._add_prerequisites()
-        self._choose_paths()
+        self.collecting.choose(self._add_prerequisites())
 
     @cached_property
     def fresh(self) -> dict[str, Evidence]:
@@ -117,11 +111,17 @@ class Plan:
 
     @property
     def is_idle(self) -> bool:
-        return all(path in self.skipped for path in self.request.paths)
+        return all(path in self.collecting.skipped for path in self.request.paths)
 
     def close(self) -> None:
         """Let go of the evidence, which pytest's last garbage collections would walk five times."""
-        for each in (self.history, self.evidence, self.holding, self.fresh, self.skipped):
+        for each in (
+            self.history,
+            self.evidence,
+            self.holding,
+            self.fresh,
+            self.collecting.skipped,
+        ):
             each.clear()
 
     @cached_property
@@ -151,7 +151,10 @@ class Plan:
             changes = self.changes[snapshot] = self._candidate(snapshot)
             changes.analyse()
             for path in changes.to_load():
-                if path not in changes.marks.spoilt and self._files_that_load(path, changes) == []:
+                if (
+                    path not in changes.marks.spoilt
+                    and self.collecting.loaders(path, changes) == []
+                ):
                     changes.spoil(path)
         return changes
 
@@ -229,7 +232,7 @@ class Plan:
         self.rechecked = causes.keys() & fresh.keys()
         self.owed |= {nodeid: causes[nodeid] for nodeid in self.rechecked}
 
-    def _is_ours(self, nodeid: str) -> bool:
+    def is_ours(self, nodeid: str) -> bool:
         return self.request.share is None or self.request.share.owns(nodeid)
 
     def needs_of(self, nodeid: str) -> list[str]:
@@ -263,15 +266,12 @@ class Plan:
 
     def is_wanted(self, nodeid: str) -> bool:
         path = path_of(nodeid)
-        if path not in self._selected:
+        if path not in self.selected:
             return self.request.covers(path)
-        return nodeid in self._selected[path]
-
-    def selected_in(self, path: str) -> Iterable[str]:
-        return self._selected[path]
+        return nodeid in self.selected[path]
 
     @cached_property
-    def _selected(self) -> dict[str, dict[str, None]]:
+    def selected(self) -> dict[str, dict[str, None]]:
         """The tests that the filters keep, for each file in which that is known."""
         listings, filters = self.layout.listings, self.request.filters
         return {
@@ -280,10 +280,11 @@ class Plan:
             if filters in listings[path].deselected and self.request.covers(path)
         }
 
-    def _add_prerequisites(self) -> None:
-        only = self.request.only
+    def _add_prerequisites(self) -> set[str]:
+        """Returns the modules that must be imported before the tests that run."""
+        only, modules = self.request.only, set()
         queue = (
-            [n for n in self.owed if self.is_wanted(n) and self._is_ours(n)]
+            [n for n in self.owed if self.is_wanted(n) and self.is_ours(n)]
             if only is None
             else [*only]
         )
@@ -299,7 +300,7 @@ class Plan:
                 if each == ALL_EARLIER:
                     everything_before = max(everything_before, nodeid, key=self.layout.position)
                 elif each.startswith(IMPORT):
-                    self.must_load.add(each.removeprefix(IMPORT))
+                    modules.add(each.removeprefix(IMPORT))
                 elif each in self.history and each not in self.wanted:
                     self._want(each, nodeid)
                     queue.append(each)
@@ -309,109 +310,8 @@ class Plan:
             for each in self.history:
                 if self.layout.position(each) < last:
                     self._want(each, everything_before)
+        return modules
 
     def _want(self, nodeid: str, needed_by: str) -> None:
         self.wanted.add(nodeid)
         self.owed.setdefault(nodeid, Cause("needed", "it must run before {}", needed_by))
-
-    def _files_that_load(self, module: str, changes: Changes) -> list[str] | None:
-        """The test files whose collection imports it. None if pytest does so as it starts."""
-        if module not in self._loaders:
-            reached = changes.importers_at_import(module)
-            numbers = {self.ledger.inputs.get((Kind.USES, path)) for path in reached}
-            self._loaders[module] = None
-            if numbers.isdisjoint(changes.snapshot.session):
-                self._loaders[module] = [
-                    path
-                    for path in sorted(self.layout.files)
-                    if not numbers.isdisjoint(self.path_evidence[path][0].inputs)
-                    and self.request.covers(path)
-                    and self.world.digest(path) != "absent"
-                ]
-        return self._loaders[module]
-
-    def can_load(self, module: str) -> bool:
-        changes = self.changes.get(self.latest or 0)
-        return changes is not None and bool(self._files_that_load(module, changes))
-
-    @property
-    def known_files(self) -> Container[str]:
-        """Those of which it is known what collecting them would give."""
-        return self._selected
-
-    @property
-    def may_skip_files(self) -> bool:
-        return not self.collect_all and "." not in self.request.must_collect
-
-    def files_to_collect_for(self, tests: Iterable[str]) -> set[str]:
-        """The tests' own, and those whose imports have to come before any test."""
-        files = {*map(path_of, tests), *self.request.must_collect, *self._namesakes()}
-        self._add_loaders(files)
-        return files
-
-    def _choose_paths(self) -> None:
-        request, listings = self.request, self.layout.listings
-        if self.latest is None or not self.may_skip_files:
-            return
-        collect = {*request.must_collect, *map(path_of, self.wanted)}
-        if request.only is None:
-            collect.update(path for path in listings if path not in self._selected)
-            for path, tests in self._selected.items():
-                if any(self._is_ours(each) for each in tests if each not in self.holding):
-                    collect.add(path)
-        if request.only is None:
-            collect |= self._namesakes()
-        self._load(collect)
-        is_idle = not any(map(request.covers, collect))
-        plugins = () if is_idle else self.changes[self.latest].snapshot.plugins
-        for path in sorted(listings, key=lambda each: (each == ".", -each.count("/"))):
-            if path in collect or not request.covers(path):
-                continue
-            if not listings[path].is_folder:
-                self.skipped[path] = [*self._selected.get(path, ())]
-            # A conftest's hooks can act on tests anywhere, so load each if any test runs.
-            elif path in self._selected and not any(is_within(each, path) for each in plugins):
-                if all(member in self.skipped for member in listings[path].members):
-                    members = listings[path].members
-                    self.skipped[path] = [
-                        each for member in members for each in self.skipped[member]
-                    ]
-
-    def _namesakes(self) -> set[str]:
-        """Files whose module name a new or changed one may take, which pytest refuses."""
-        assert self.latest is not None
-        differences = self.changes[self.latest].differences
-        names = {os.path.basename(key) + ".py" for kind, key in differences if kind == "module"}
-        if "__init__.py" in names:
-            names.update(map(os.path.basename, self.layout.files - self.holding_paths.keys()))
-        return {path for path in self.layout.files if os.path.basename(path) in names}
-
-    def _load(self, collect: set[str]) -> None:
-        """Add files until each module that must be imported will be."""
-        assert self.latest is not None
-        latest = self.changes[self.latest]
-        modules = latest.snapshot.modules
-        needed = {path: latest for path in self.must_load if path in modules}
-        if any(map(self.request.covers, collect)):
-            # What these set, such as sys.path, can matter to any test that runs.
-            setters = (
-                p
-                for p, m in modules.items()
-                if any(w.effect == Effect.WEAK for w in m.writes.values())
-            )
-            needed |= dict.fromkeys(setters, latest)
-        self.must_load = set()
-        if self.request.only is None:
-            for changes in self.changes.values():
-                needed |= dict.fromkeys(changes.to_load(), changes)
-                self.must_load.update(changes.to_load())
-        self._needed_modules = needed
-        self._add_loaders(collect)
-
-    def _add_loaders(self, collect: set[str]) -> None:
-        for module, changes in sorted(
-            self._needed_modules.items(), key=lambda each: each[0] not in collect
-        ):
-            files = self._files_that_load(module, changes)
-            if files and collect.isdisjoint(files):
-                collect.add(min(files, key=lambda path: len(self.layout.listings[path].members)))

@@ -1,14 +1,17 @@
 """What follows when a statement that runs at import is edited, or reads something that was."""
 
 from collections import defaultdict
+from functools import cached_property
 
 from pytest_aqe.evidence import Cause, Kind
-from pytest_aqe.impact import purity
+from pytest_aqe.impact import outreach, purity
+from pytest_aqe.impact.callbacks import Callbacks
 from pytest_aqe.impact.graph import Graph, Origin
 from pytest_aqe.impact.loading import Loading
 from pytest_aqe.impact.marks import Marks
 from pytest_aqe.impact.purity import Purity
 from pytest_aqe.impact.spread import Spread
+from pytest_aqe.impact.templates import attributes_in_templates
 from pytest_aqe.impact.world import World
 from pytest_aqe.source.diff import Diff
 from pytest_aqe.source.outline import ANY_ATTRIBUTE, NOT_AT_IMPORT, Outline, Unit, string_token
@@ -20,7 +23,7 @@ class Statements:
     def __init__(self, marks: Marks, graph: Graph, world: World, test_files: set[str]) -> None:
         self._marks, self._graph, self._world = marks, graph, world
         self._test_files = test_files
-        self._purity = Purity(graph, world)
+        self._purity, self._callbacks = Purity(graph, world), Callbacks(marks, graph, world)
         self.spread = Spread(marks, graph, self._on_reader)
         self._loading = Loading(self.spread, world, self._whole_module)
 
@@ -34,14 +37,26 @@ class Statements:
             unit = outline.units[index]
             ran = Cause("edit", "it ran {}, which changed", path, edit.line)
             cause = Cause("import", "it depends on {}, which changed", path, edit.line)
+            if unit.kind == "import" and edit.old < 0:
+                self._loading.first_importers(path, outline, index, cause)
             if unit.kind == "doc":
                 self._docstring(path, outline, unit, cause)
                 self._marks.whole_runs(path, ran)
             elif unit.function >= 0:
-                self._marks.lines(path, edit.reach, ran)
+                self._marks.lines(path, edit.reach | diff.rest_of_block(edit), ran)
                 self._emptied_cache(unit)
+                self._kept_by_library(path, diff.old, edit.reach)
             elif unit.kind != "silent":
                 self._edit_at_import(path, diff, edit.old, edit.new, edit.reach, ran, cause)
+
+    def _kept_by_library(self, path: str, outline: Outline, lines: int) -> None:
+        inside = (
+            n for n, unit in enumerate(outline.units) if unit.function >= 0 and unit.lines & lines
+        )
+        if (index := next(inside, None)) is not None and self._marks.ran_after_import(path, lines):
+            if name := self._callbacks.find_kept(path, outline, index):
+                text = "a library may keep what {} gave the first test to need it"
+                self._marks.everything = Cause("shared", text, name)
 
     def _emptied_cache(self, unit: Unit) -> None:
         """Emptying a cache leaves no trace in a run where no test has filled it."""
@@ -66,6 +81,7 @@ class Statements:
         for outline, index in ((diff.old, old), (diff.new, new)):
             if index >= 0:
                 self._statement(path, outline, index, cause, how, diff)
+                outreach.follow(self.spread, path, outline, index, cause, is_whole=how != "changed")
 
     def _on_reader(self, path: str, outline: Outline, index: int, cause: Cause) -> None:
         unit = outline.units[index]
@@ -77,6 +93,7 @@ class Statements:
     def _whole_module(self, path: str, outline: Outline, cause: Cause, how: str) -> None:
         for index in outline.children.get(-1, ()):
             self._statement(path, outline, index, cause, how)
+            outreach.follow(self.spread, path, outline, index, cause, is_whole=True)
 
     def _statement(
         self,
@@ -170,6 +187,8 @@ class Statements:
             is_test = name.startswith("test") and path in self._test_files
             is_plain = is_test or self._purity.is_plainly_decorated(path, outline, unit)
             is_narrow = is_plain and not self._purity.sees_methods(path, outline, owner, name)
+            if is_narrow and how == "added" and not is_test:
+                is_narrow = name not in self._attributes_in_templates
             for heir in self._heirs(path, class_name)[0]:
                 self._marks.methods[heir].setdefault(name, cause)
             if is_narrow and how != "changed" and not is_test:
@@ -185,6 +204,10 @@ class Statements:
                 spread.readers(((path, old, n) for n in siblings), cause)
         if not is_narrow:
             self._statement(path, outline, owner, cause, "changed")
+
+    @cached_property
+    def _attributes_in_templates(self) -> set[str]:
+        return attributes_in_templates(self._marks, self._world)
 
     def _heirs(self, path: str, class_name: str) -> tuple[set[str], list[str]]:
         """The files that have a name for the class or one derived from it, and the names."""

@@ -30,9 +30,11 @@ class Account:
     ) -> None:
         self._context, self.plan, self.results = context, plan, results
         self._selected, self._selects = selected, selects
-        uncollected = [nodeid for path in selected.skipped_paths for nodeid in plan.skipped[path]]
+        uncollected = [
+            nodeid for path in selected.skipped_paths for nodeid in plan.collecting.skipped[path]
+        ]
         # Where the run ended before the second lot was collected, or another shard has the tests.
-        late = [n for path in selected.postponed for n in plan.selected_in(path)]
+        late = [n for path in selected.postponed for n in plan.selected[path]]
         if late or plan.request.share:
             uncollected = [nodeid for nodeid in (*uncollected, *late) if nodeid in plan.fresh]
         to_run = [*selected.to_run, *(nodeid for nodeid in late if nodeid in plan.wanted)]

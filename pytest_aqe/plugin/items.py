@@ -43,8 +43,12 @@ def untraced_inputs(item: pytest.Item, path: str) -> set[Input]:
     inputs: set[Input] = set() if path.endswith(".py") else {(Kind.FILE, path)}
     if (doctest := getattr(item, "dtest", None)) is not None:
         for example in doctest.examples:
-            inputs.update((Kind.WORD, word) for word in re.findall(r"[^\W\d]\w*", example.source))
+            inputs.update(_words(example.source))
     return inputs
+
+
+def _words(code: str) -> list[Input]:
+    return [(Kind.WORD, word) for word in re.findall(r"[^\W\d]\w*", code)]
 
 
 def declared_inputs(item: pytest.Item, nodeid: str, settings: Settings) -> tuple[set[Input], bool]:
@@ -52,7 +56,12 @@ def declared_inputs(item: pytest.Item, nodeid: str, settings: Settings) -> tuple
     patterns = settings.declared_inputs(nodeid) if settings.inputs else None
     inputs: set[Input] = {(Kind.GLOB, each) for each in patterns or ()}
     is_whole = patterns is not None
-    for mark in item.iter_markers("aqe"):
+    for mark in item.iter_markers():
+        if mark.name in ("skipif", "xfail"):  # pytest evaluates a condition that is a string
+            for each in (*mark.args, mark.kwargs.get("condition")):
+                inputs.update(_words(each) if isinstance(each, str) else ())
+        if mark.name != "aqe":
+            continue
         inputs.update((Kind.GLOB, str(each)) for each in mark.kwargs.get("inputs") or ())
         inputs.update((Kind.ENV, str(each)) for each in mark.kwargs.get("env") or ())
         is_whole |= "inputs" in mark.kwargs

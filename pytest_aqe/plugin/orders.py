@@ -48,14 +48,14 @@ class Orders(NamedTuple):
 
 def orders_for(plan: Plan, selects: bool) -> Orders:
     """What to run. `pacing` adds in which order, and for how long."""
-    skipped, share = plan.skipped if selects else {}, plan.request.share
+    skipped, share = plan.collecting.skipped if selects else {}, plan.request.share
     modules = plan.changes[plan.latest].snapshot.modules if plan.latest else {}
     fresh = {} if selects and plan.is_idle else plan.fresh
     return Orders(
         {path: len(tests) for path, tests in skipped.items()},
         {n: each.detail for n, each in fresh.items() if path_of(n) not in skipped},
         None if plan.request.only is None else sorted(plan.wanted),
-        sorted(plan.must_load),
+        sorted(plan.collecting.must_load),
         [key for kind, key in plan.sharing.writers if kind == Kind.STATE],
         selects,
         {modules[path].name: path for path in skipped if path in modules},

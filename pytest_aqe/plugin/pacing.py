@@ -63,11 +63,9 @@ def paced(
         orders, lead = orders._replace(chosen=chosen), [each for each in lead if each in chosen]
     first = chosen if orders.confidence else lead
     if len(first) > 1 and not workers and _may_collect_in_two_lots(context, plan, first):
-        now = plan.files_to_collect_for(first)
+        now = plan.collecting.files_for(first)
         files = Counter(path_of(each) for each in forecast.ranking)
-        later = {
-            path: n for path, n in files.items() if path in plan.known_files and path not in now
-        }
+        later = {path: n for path, n in files.items() if path in plan.selected and path not in now}
         orders = orders._replace(postponed=later)
     return orders._replace(lead=lead)
 
@@ -85,7 +83,7 @@ def _stopping_point(context: Context, plan: Plan) -> float | None:
 def _may_collect_in_two_lots(context: Context, plan: Plan, first: Collection[str]) -> bool:
     assert plan.latest is not None
     changes, config = plan.changes[plan.latest], context.config
-    if config.option.collectonly or not plan.may_skip_files or not files_stay_in_order(plan):
+    if config.option.collectonly or not plan.collecting.may_skip or not files_stay_in_order(plan):
         return False
     # An import that comes after such a test could meet what it has left.
     if not plan.sharing.sharers.keys().isdisjoint(first):

@@ -95,7 +95,10 @@ class Recordist:
         if request.scope == "function" or self._current is None:
             return (yield)
         recorder, name = self._recorder, fixturedef.argname
-        key = f"the fixture {name} of {self._context.test_id(request.node.nodeid) or 'the session'}"
+        which = f"{name}[{request.param_index}]" if hasattr(request, "param") else name
+        key = (
+            f"the fixture {which} of {self._context.test_id(request.node.nodeid) or 'the session'}"
+        )
         fixture = FixtureWork(
             key, self._current.item.stash.get(TEST_ID, ""), request.scope == "session"
         )

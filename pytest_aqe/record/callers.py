@@ -31,7 +31,12 @@ _THE_RIG = Caller("pytest", {})
 
 class Callers:
     def __init__(self, places: Places) -> None:
-        self._is_stdlib = cache(places.is_stdlib)
+        self._is_stdlib, self._is_installed = cache(places.is_stdlib), cache(places.is_installed)
+
+    def is_library(self, caller: Caller) -> bool:
+        if caller.is_rig or caller.frame is None:
+            return False
+        return "logging.config" in caller.via or self._is_installed(caller.frame.f_code.co_filename)
 
     def find(self) -> Caller:
         frame: FrameType | None = sys._getframe(1)

@@ -207,7 +207,8 @@ class Node:
         is_fill |= self._is_lazy(label, old, new)
         if is_fill and new is ABSENT:
             return Change(RESET, None, RESET, True, "")
-        authors = self.readers() if self.is_foreign or self.cell.is_frameworks else ()
+        is_frameworks = self.is_foreign or self.cell.is_frameworks
+        authors = {self.name, *self.readers()} if is_frameworks else ()
         return Change(self.place + label, old, new, is_fill, memo, authors)
 
 
@@ -302,11 +303,11 @@ class Cell:
             self._original
         ):
             parent, label, value = queue.popleft()
-            if parent and parent.is_foreign and parent.hides(label, value):
-                continue
             if (known := self.heap.nodes.get(address(value))) is not None:
                 if known.cell is not self:
                     self.links |= {known, *known.cell.links}
+                continue
+            if parent and parent.is_foreign and parent.hides(label, value):
                 continue
             shape = objects.shape_of(value)
             if not objects.can_change(value, shape):

@@ -61,7 +61,7 @@ class Description:
         shape = objects.shape_of(value)
         parts.append(shape.name)
         is_foreign = self._is_third_party(shape)
-        if shape.is_database:
+        if shape.is_veiled:
             raise _CannotDescribe
         if shape.reading:
             parts.append(_ADDRESS.sub("", repr(objects.reading(value, shape))))

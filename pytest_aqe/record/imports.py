@@ -15,6 +15,7 @@ from pytest_aqe.record.callers import Callers
 from pytest_aqe.record.patches import Patches, as_import_machinery
 from pytest_aqe.record.trace import Trace
 
+Exec = Callable[[Any, Any], None]
 Scope = Callable[[ModuleType, str], AbstractContextManager[None]]
 
 
@@ -28,7 +29,9 @@ class ImportWatch:
         self.in_child = False
 
     def start(self) -> None:
-        self._patches.listen({"import": self._on_first_import})
+        self._patches.listen(
+            {"import": self._on_first_import, "pickle.find_class": self._on_unpickling}
+        )
         machinery: Any = importlib._bootstrap
         find = machinery._gcd_import
 
@@ -51,11 +54,18 @@ class ImportWatch:
                 self.package_users[package].update(() if caller.is_rig else [caller.package])
                 self._current().inputs.add((Kind.PACKAGE, package))
 
-    def wrap_loaders(self, loaders: list[type], scope: Scope) -> None:
-        for loader in (SourceFileLoader, *loaders):
-            self._patches.set(loader, "exec_module", self._wrapped(loader.exec_module, scope))  # type: ignore[attr-defined]
+    def _on_unpickling(self, args: tuple[Any, ...]) -> None:
+        if not self._callers.find().is_rig:
+            # The last part of the module's name stands for it, as it does in a doctest.
+            words = str(args[0]).rpartition(".")[2], *str(args[1]).split(".")
+            self._current().inputs.update((Kind.WORD, each) for each in words)
 
-    def _wrapped(self, run: Callable[[Any, Any], None], scope: Scope) -> Callable[[Any, Any], None]:
+    def wrap_loaders(self, loaders: list[Any], scope: Scope, tell: Callable[[str], None]) -> None:
+        """`scope` is put around each import of the project's, and `tell` follows each other one."""
+        for loader in (SourceFileLoader, *loaders):
+            self._patches.set(loader, "exec_module", self._wrapped(loader.exec_module, scope, tell))
+
+    def _wrapped(self, run: Exec, scope: Scope, tell: Callable[[str], None]) -> Exec:
         @as_import_machinery
         def exec_module(loader: Any, module: ModuleType) -> None:
             __tracebackhide__ = True
@@ -64,7 +74,8 @@ class ImportWatch:
             # A module that is not registered runs again for whoever wants it next.
             is_registered = sys.modules.get(own.get("__name__")) is module
             if not path or self.in_child or not is_registered:
-                return run(loader, module)
+                run(loader, module)
+                return tell(str(own.get("__name__")))
             with scope(module, path):
                 return run(loader, module)
 

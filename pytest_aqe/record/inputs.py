@@ -163,15 +163,8 @@ class InputWatch:
             self._note(Kind.FILE, args[0])
 
     def _on_database(self, args: tuple[Any, ...]) -> None:
-        if not isinstance(args[0], _PATHS) or self._callers.find().is_rig:
+        if not (path := database_file(args[0])) or self._callers.find().is_rig:
             return
-        path = os.fsdecode(args[0])
-        if path in ("", ":memory:") or "mode=memory" in path or path.startswith("file::memory:"):
-            return
-        if path.startswith("file:"):
-            from urllib.parse import unquote, urlsplit
-
-            path = unquote(urlsplit(path).path)
         self._current().inputs.add(SERVICE)
         self._note(Kind.FILE, path)
         self._note(Kind.FILE, path + "-wal")
@@ -199,7 +192,7 @@ class InputWatch:
         path, name = self._names[full]
         if name is None and "-info" not in path:
             return
-        caller = self._callers.find()
+        caller, is_opened = self._callers.find(), kind == Kind.FILE
         if caller.is_rig or not (kind := _meaning(kind, path, caller)):
             return
         trace = self._current()
@@ -217,9 +210,17 @@ class InputWatch:
         # Making a folder, or touching a file, does not decide what is in it.
         elif kind == Kind.FOLDER or name not in trace.written:
             trace.inputs.add((kind, name))
+            if is_opened and trace.is_test and self._may_be_kept(name, caller):
+                trace.inputs.add((Kind.KEPT, name))
             if kind != Kind.FILE and (kind, name) not in self.first_seen:
                 look = fingerprints.of_folder if kind == Kind.FOLDER else fingerprints.of_existence
                 self.first_seen[kind, name] = look(path)
+
+    def _may_be_kept(self, name: str, caller: Caller) -> bool:
+        """A test's own data, such as a snapshot, is for that test."""
+        if "test" in name.lower():
+            return False
+        return "gettext" in caller.via or self._callers.is_library(caller)
 
     def note_read(self, path: str) -> None:
         self._note(Kind.FILE, path)
@@ -263,6 +264,18 @@ class _RealPaths:
         path = os.path
         self.isabs, self.join, self.normpath = path.isabs, path.join, path.normpath
         self.dirname, self.basename = path.dirname, path.basename
+
+
+def database_file(given: object) -> str:
+    """The path that an argument of sqlite3.connect names. Empty for a database in memory."""
+    path = os.fsdecode(given) if isinstance(given, _PATHS) else ""
+    if path == ":memory:" or "mode=memory" in path or path.startswith("file::memory:"):
+        return ""
+    if not path.startswith("file:"):
+        return path
+    from urllib.parse import unquote, urlsplit
+
+    return unquote(urlsplit(path).path)
 
 
 def _wanted_prefixes(frame: FrameType | None) -> list[str]:

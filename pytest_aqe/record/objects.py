@@ -46,6 +46,13 @@ _READINGS: dict[str, Callable[[Any], object]] = {
     "array.array": crc32,
     "numpy.ndarray": lambda array: crc32(array.tobytes()) if array.nbytes < 1 << 16 else 0,
     "sqlite3.Connection": lambda connection: connection.total_changes,
+    "builtins.generator": lambda steps: steps.gi_frame and steps.gi_frame.f_lasti,
+    "queue.Queue": lambda queue: len(queue.queue),
+    "_queue.SimpleQueue": lambda queue: queue.qsize(),
+    "asyncio.queues.Queue": lambda queue: queue.qsize(),
+    "threading.Event": lambda event: event.is_set(),
+    "concurrent.futures.thread.ThreadPoolExecutor": lambda pool: pool._shutdown,
+    "concurrent.futures.process.ProcessPoolExecutor": lambda pool: pool._shutdown_thread,
     "_random.Random": lambda random: hash(sys.modules["_random"].Random.getstate(random)),
     "_contextvars.ContextVar": lambda variable: address(variable.get(None)),
     "logging.Logger": lambda log: (log.level, log.disabled, log.propagate, len(log.filters)),
@@ -80,7 +87,7 @@ class Shape:
         read = next((name for name in names if name in _READINGS), "")
         self.name, self.lineage = names[0], _global_classes(mro)
         self.reading = _READINGS.get(read)
-        self.is_database = read == "sqlite3.Connection"
+        self.is_veiled = read in ("sqlite3.Connection", "builtins.generator")
         """Its reading shows that it has changed, but not what is in it."""
         self.frozen = read.startswith(_FROZEN_READINGS)
         self.container: Any = next(

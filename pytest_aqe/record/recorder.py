@@ -13,11 +13,13 @@ from pytest_aqe.places import Places
 from pytest_aqe.record import audit
 from pytest_aqe.record.callers import Callers
 from pytest_aqe.record.children import OutsideWatch
+from pytest_aqe.record.databases import DatabaseWatch
 from pytest_aqe.record.imports import ImportWatch
 from pytest_aqe.record.inputs import InputWatch
 from pytest_aqe.record.mentions import CodeIndex, Codes
 from pytest_aqe.record.patches import Patches
 from pytest_aqe.record.state import Changes, Mentions, StateWatch
+from pytest_aqe.record.templates import TemplateWatch
 from pytest_aqe.record.trace import Trace
 from pytest_aqe.record.tracer import ArcTables, Masks, start_tracer
 
@@ -46,6 +48,7 @@ class Recorder:
         self.fault = ""
         """Set if something of ours went wrong, after which nothing recorded can be trusted."""
         self._stack = [self.session]
+        self._imports: set[Trace] = set()
         self._unswept: list[Trace] = []
         self._is_swept = False
         self.unattributed: list[tuple[Trace, str, Write]] = []
@@ -59,6 +62,7 @@ class Recorder:
         self._callers = Callers(places)
         shared = places, self._callers, self.current, self._patches
         self.inputs, self.imports = InputWatch(*shared), ImportWatch(*shared)
+        self._databases = DatabaseWatch(*shared, self._is_import)
         self.outside = OutsideWatch(child_folder, self.inputs.note_read, *shared[1:])
 
     def start(self, loaders: list[type] | None) -> None:
@@ -75,7 +79,10 @@ class Recorder:
         self._patches.listen({_WORK: self._on_work})
         self._watches_state = loaders is not None
         if loaders is not None:
-            self.imports.wrap_loaders(loaders, self._importing)
+            templates = TemplateWatch(self, self._patches)
+            templates.start()
+            self._databases.start()
+            self.imports.wrap_loaders(loaders, self._importing, templates.on_import)
             self._adopt_untraced(self.session)
 
     def plugins_are_loaded(self) -> None:
@@ -137,6 +144,7 @@ class Recorder:
         if self._is_swept and trace.is_test:
             return  # what changes now is the work of the session's end
         self.state.check_process(trace.changes)
+        self._databases.check(trace)
         if (more := (*more, *trace.changes.mentions)) or lines:
             mentions = self._codes.mentions(lines, *more)
             generation = self.state.watched.generation
@@ -227,8 +235,12 @@ class Recorder:
         if is_rig or path in self.modules:  # loaded again, so what it runs is the importer's work
             yield
             return
+        if self._callers.is_library(self._callers.find()):
+            # It keeps what it finds there, and hands that to tests that never name the module.
+            self.session.inputs.add((Kind.IMPORT, module.__name__))
         trace, body = Trace(), Trace()
         self.modules[path] = Loaded(module.__name__, trace, body)
+        self._imports.add(trace)
         self.enter(trace)
         failed = True
         try:
@@ -259,7 +271,7 @@ class Recorder:
                     self.state.note_globals(module, each.changes)
 
     def _is_import(self, trace: Trace) -> bool:
-        return any(each.trace is trace for each in self.modules.values())
+        return trace in self._imports
 
     def _split(self, trace: Trace, body: Trace, codes: Codes) -> None:
         """Move the module's own statements out of its trace, leaving the functions it called."""

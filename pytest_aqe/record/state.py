@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable
@@ -102,7 +103,11 @@ class Changes:
                 if change.old is change.new:
                     continue
                 new = heap.digest(change.new, has_counted and change.is_fill, held)
-                is_alike = new != UNKNOWN and type(change.old) is type(change.new)
+                # A class that is made anew looks alike, but no `except` or isinstance is fooled.
+                kind = type(change.new)
+                is_alike = (
+                    new != UNKNOWN and type(change.old) is kind and not issubclass(kind, type)
+                )
                 if is_alike and new == heap.digest(change.old):
                     continue
                 if type(change.old) is type(change.new) is int and change.new > change.old:
@@ -153,6 +158,7 @@ class StateWatch:
         self._environ, self._getcwd, self._clock = os.environ, os.getcwd, time.perf_counter
         self._variables: dict[Any, Any] = self._environ._data.copy()  # type: ignore[attr-defined]
         self._folder = self._getcwd()
+        self._lacks_loop = False
         self._next_sweep = 0.0
         self._is_first_look = True
 
@@ -362,7 +368,7 @@ class StateWatch:
         into.add(key, ((Kind.STATE, name) for name in names), changes)
 
     def check_process(self, into: Changes) -> None:
-        """Look at the environment and the working directory."""
+        """Look at the environment, the working directory and asyncio's current loop."""
         now: dict[Any, Any] = self._environ._data  # type: ignore[attr-defined]
         if now != self._variables:
             before, self._variables = self._variables, now.copy()
@@ -383,6 +389,16 @@ class StateWatch:
             change = Change(".", self._folder, folder, False, "")
             into.add(WORKING_FOLDER[1], [WORKING_FOLDER], [change])
             self._folder = folder
+        if "asyncio" in sys.modules and (lacks := _lacks_loop()) != self._lacks_loop:
+            self._lacks_loop, cell = lacks, "the current event loop"
+            self._note(cell, {"get_event_loop"}, [Change(cell, not lacks, lacks, False, "")], into)
+
+
+def _lacks_loop() -> bool:
+    """As after asyncio.run. Asking asyncio would make a loop."""
+    policy = getattr(sys.modules.get("asyncio.events"), "_event_loop_policy", None)
+    own = getattr(getattr(policy, "_local", None), "__dict__", {})
+    return own.get("_loop", ABSENT) is None
 
 
 def _variable(name: str, value: bytes | str | None) -> object:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
+from pytest_aqe import bits
 from pytest_aqe.bits import Mover
 from pytest_aqe.source.outline import Outline, Unit
 
@@ -85,6 +86,26 @@ class Diff:
         if old in self.old.children or new in self.new.children:
             self._compare_children(old, new)
 
+    def rest_of_block(self, edit: Edit) -> int:
+        """The old lines after an edit in its block.
+
+        Who runs one has come through the edit, or goes on with a thread or generator that has.
+        """
+        if edit.old >= 0:
+            later = _siblings_from(self.old, edit.old)
+        else:
+            olds = self._old_of
+            later = [olds[each] for each in _siblings_from(self.new, edit.new) if each in olds]
+        return (
+            bits.span(self.old.units[min(later)].first, self.old.units[max(later)].end)
+            if later
+            else 0
+        )
+
+    @cached_property
+    def _old_of(self) -> dict[int, int]:
+        return {new: old for old, new in self.kept.items()}
+
     @cached_property
     def _pairs(self) -> dict[str, list[tuple[int, int]]]:
         """Old and new line numbers of kept statements, by where and how surely they ran."""
@@ -130,6 +151,12 @@ class Diff:
     def _leaves_module(self, line: int) -> bool:
         """A module starts at line 1, whatever is there."""
         return bool(self.move_body(1 << max(line, 0)))
+
+
+def _siblings_from(outline: Outline, index: int) -> list[int]:
+    unit = outline.units[index]
+    found = outline.children[unit.parent]
+    return [each for each in found if each >= index and outline.units[each].slot == unit.slot]
 
 
 def _key(unit: Unit) -> str:

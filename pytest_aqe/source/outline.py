@@ -200,6 +200,9 @@ class Outline:
         ]
 
     def using(self, token: str) -> list[int]:
+        # Most outlines lack it, which shows with no decoding.
+        if "tokens" not in vars(self) and token.isascii() and token not in self.summary:
+            return []
         return self._users[token] if token in self.tokens else []
 
     def owner(self, index: int) -> int:

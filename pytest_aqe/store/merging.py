@@ -195,7 +195,9 @@ def merge(
         rows = other.execute("SELECT * FROM measures")
         db.executemany("INSERT OR IGNORE INTO measures VALUES (?, ?, ?, ?)", rows)
         # These hold anywhere. The first tells what the removal of a distribution reaches.
-        rows = other.execute("SELECT * FROM cache WHERE kind IN ('distribution', 'scan', 'risk')")
+        rows = other.execute(
+            "SELECT * FROM cache WHERE kind IN ('distribution', 'scan', 'risk', 'repeated')"
+        )
         db.executemany("INSERT OR IGNORE INTO cache VALUES (?, ?, ?)", rows)
     if others and not db.execute("SELECT 1 FROM cache WHERE kind = 'catalogue'").fetchone():
         rows = others[0].execute("SELECT * FROM cache WHERE kind IN ('catalogue', 'shape')")

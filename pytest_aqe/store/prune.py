@@ -60,3 +60,4 @@ def _drop_unused(ledger: Ledger) -> None:
     gone = ((digest,) for digest in ledger.cache.outline_digests() - digests)
     db.executemany("DELETE FROM outlines WHERE digest = ?", gone)
     ledger.cache.keep_only("distribution", distributions)
+    ledger.cache.keep_only("repeated", {path for path, _ in sources})

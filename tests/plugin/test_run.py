@@ -176,7 +176,8 @@ def test_without_the_flag_nothing_is_loaded_or_written(project):
                 import sys
                 def test_light():
                     heavy = ("sqlite3", "coverage", "numpy", "pytest_aqe.")
-                    assert [m for m in sys.modules if m.startswith(heavy)] == ["pytest_aqe.entry"]
+                    found = {m.rpartition(".")[2] for m in sys.modules if m.startswith(heavy)}
+                    assert found == {"entry", "early", "record", "patches", "audit"}
             """
         }
     )
@@ -256,21 +257,40 @@ def test_a_host_whose_name_starts_like_loopback_is_unseen(project):
     assert project.aqe().names == {"test_2", "test_3"}
 
 
-@pytest.mark.parametrize(("check", "code"), [("not in", 0), ("in", 1)])
-def test_a_polluter_that_is_moved_ahead_changes_no_verdict(project, check, code):
+@pytest.mark.parametrize(
+    ("add", "check", "code"),
+    [
+        ("NAMES['x'] = 1", "'x' not in NAMES", 0),
+        ("NAMES['x'] = 1", "'x' in NAMES", 1),
+        ("(scratch / 'x').touch()", "not (scratch / 'x').exists()", 0),
+    ],
+)
+def test_a_polluter_that_is_moved_ahead_changes_no_verdict(project, add, check, code):
     project.write(
         {
-            "app.py": "NAMES = {}\ndef one():\n    return 1\ndef good():\n    return True\n",
+            "app.py": f"""
+                NAMES = {{}}
+                def one():
+                    return 1
+                def add(scratch):
+                    {add}
+                def good(scratch):
+                    return True
+            """,
             "test_a.py": """
                 import time, pytest, app
                 @pytest.mark.parametrize("n", range(40))
                 def test_many(n): pass
-                def test_reads(): assert app.one() and app.good() and not time.sleep(0.3)
+                def test_reads(tmp_path):
+                    assert app.one() and app.good(tmp_path.parent) and not time.sleep(0.3)
             """,
-            "test_b.py": "import app\ndef test_adds(): app.NAMES['x'] = app.one()",
+            "test_b.py": """
+                import app
+                def test_adds(tmp_path): app.add(app.one() and tmp_path.parent)
+            """,
         }
     )
     assert project.aqe().code == 0
     project.edit("app.py", "return 1", "return 11")
-    project.edit("app.py", "return True", f"return 'x' {check} NAMES")
+    project.edit("app.py", "return True", f"return {check}")
     assert project.aqe().code == code
