@@ -26,6 +26,11 @@ _KEPT_BY_KEY = frozenset((
     "bind_expression", "bind_processor", "column_expression", "compiles", "get_col_spec",
     "literal_processor", "load_dialect_impl", "result_processor",
 ))  # fmt: skip
+# Decorators of functions that are called anew for each request, event or job.
+_EACH_TIME = frozenset((
+    "callback", "command", "delete", "errorhandler", "exception_handler", "filter", "get", "patch",
+    "post", "put", "receiver", "route", "shared_task", "simple_tag", "task", "websocket",
+))  # fmt: skip
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _DEPTH, _MANY_CALLERS = 2, 20
 
@@ -83,9 +88,11 @@ class Callbacks:
         self._judged.add((path, index))
         if not self._marks.ran_after_import(path, unit.extent):
             return ""
-        name = unit.binds[0]
-        if not _KEPT_BY_KEY.isdisjoint((name, *(d.rpartition(".")[2] for d in unit.decorators))):
+        name, decorators = unit.binds[0], {each.rpartition(".")[2] for each in unit.decorators}
+        if not _KEPT_BY_KEY.isdisjoint((name, *decorators)):
             return name
+        if decorators & _EACH_TIME or "request" in unit.scope:
+            return ""
         users = list(self._users(outline, index))
         callers = [each for each, is_call in users if is_call]
         if not (callers or self._is_repeated(path, outline, unit)):

@@ -217,8 +217,8 @@ class InputWatch:
                 self.first_seen[kind, name] = look(path)
 
     def _may_be_kept(self, name: str, caller: Caller) -> bool:
-        """A test's own data, such as a snapshot, is for that test."""
-        if "test" in name.lower():
+        """A test's own data, such as a snapshot, is for that test. Source is read to be quoted."""
+        if "test" in name.lower() or name.endswith(".py"):
             return False
         return "gettext" in caller.via or self._callers.is_library(caller)
 
