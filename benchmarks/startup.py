@@ -1,7 +1,7 @@
 """Time what the installed plugin adds to a pytest run that does not use it.
 
 pytest's start-up varies by more than that from run to run, so this times the plugin's own share:
-finding it, listing its files, importing it and calling its hooks.
+its line in the .pth file, finding it, listing its files, importing it and calling its hooks.
 """
 
 import statistics
@@ -17,7 +17,10 @@ config = get_config()
 config.parse(["-p", "no:aqe"])
 from importlib.metadata import distribution
 
+for name in [each for each in sys.modules if each.startswith("pytest_aqe")]:
+    del sys.modules[name]
 began = time.perf_counter()
+import pytest_aqe.early
 found = distribution("pytest-aqe")
 list(_iter_rewritable_modules(str(file) for file in found.files))
 (entry,) = found.entry_points.select(group="pytest11")
