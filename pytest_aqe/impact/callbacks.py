@@ -167,9 +167,9 @@ class Callbacks:
     def _is_put_off(self, path: str, outline: Outline, call: Unit, home: str, callee: Unit) -> bool:
         """Whether a call at the top level waits for later, in a lambda or a type alias."""
         marks = self._marks
-        if _is_of_tests(path) or call.kind == "class" or not call.lines & marks.body(path):
+        if _is_of_tests(path) or call.kind == "class" or path not in marks.snapshot.modules:
             return False
-        if marks.called_at_import(path, home) & callee.extent:
+        if not call.lines & marks.body(path) or marks.called_at_import(path, home) & callee.extent:
             return False
         is_run = marks.ran_after_import(path, call.lines)
         return is_run and not self._is_repeated(path, outline, call)

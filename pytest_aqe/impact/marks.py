@@ -120,7 +120,10 @@ class Marks:
         return next((each.lines | each.unsure for each in ran if each.is_body), -1)
 
     def ran_after_import(self, path: str, lines: int) -> bool:
-        return not self._of_imports.issuperset(self._version(path).hit_by(lines))
+        """In pytest's own process, as a child keeps nothing for later tests."""
+        version = self._version(path)
+        found = (each for each in version.hit_by(lines) if each not in self._of_imports)
+        return any(version.slices[each].kind == Kind.LINES for each in found)
 
     @cached_property
     def _of_imports(self) -> set[int]:
