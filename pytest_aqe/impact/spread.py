@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from pytest_aqe.evidence import Cause, Effect, Kind
+from pytest_aqe.impact.annotations import Annotations
 from pytest_aqe.impact.graph import Graph
 from pytest_aqe.impact.marks import Marks, first_cause
 from pytest_aqe.source.outline import (
@@ -25,9 +26,14 @@ Reader = tuple[str, Outline, int]
 
 class Spread:
     def __init__(
-        self, marks: Marks, graph: Graph, on_reader: Callable[[str, Outline, int, Cause], None]
+        self,
+        marks: Marks,
+        graph: Graph,
+        annotations: Annotations,
+        on_reader: Callable[[str, Outline, int, Cause], None],
     ) -> None:
         self.marks, self.graph, self._on_reader = marks, graph, on_reader
+        self._annotations = annotations
         self.new_modules: dict[str, str] = {}
         """Modules that no evidence knows, each with the known one that now imports it."""
         self._queue: deque[Callable[[], None]] = deque()
@@ -86,6 +92,12 @@ class Spread:
         graph, marks, use = self.graph, self.marks, "*" if how == "doc" else ""
         if how != "doc":
             marks.globals[path].setdefault(name, cause)
+            for file, holder, is_method in self._annotations.naming(path, name):
+                # Like its docstring, they show only to code that is handed the function.
+                if is_method:
+                    self.attribute(holder, cause, "*")
+                else:
+                    self.name(file, holder, cause, "doc")
         marks.input((Kind.WORD, name), cause)
         if outline := graph.outline(path):
             own = (*outline.using(use + name), *outline.using(OWN_GLOBALS))

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from pytest_aqe.evidence import Cause, Kind
 from pytest_aqe.impact import outreach, purity
+from pytest_aqe.impact.annotations import Annotations
 from pytest_aqe.impact.callbacks import Callbacks
 from pytest_aqe.impact.graph import Graph, Origin
 from pytest_aqe.impact.loading import Loading
@@ -24,7 +25,7 @@ class Statements:
         self._marks, self._graph, self._world = marks, graph, world
         self._test_files = test_files
         self._purity, self._callbacks = Purity(graph, world), Callbacks(marks, graph, world)
-        self.spread = Spread(marks, graph, self._on_reader)
+        self.spread = Spread(marks, graph, Annotations(graph, world), self._on_reader)
         self._loading = Loading(self.spread, world, self._whole_module)
 
     def edits(self, path: str, diff: Diff) -> None:
