@@ -38,8 +38,11 @@ _DEPTH, _MANY_CALLERS = 2, 20
 def note_repeats(recording: Recording, world: World) -> None:
     """Remember the functions, and the lambdas outside them, that more than one test has run."""
     users = Counter(chain.from_iterable(test.inputs for test in recording.tests.values()))
+    # What tests inherit has run once, however many they are.
+    inherited = (*recording.fixtures.values(), *(each.inputs for each in recording.paths.values()))
+    counts = dict(users) | Counter(chain.from_iterable(map(set, inherited)))
     once, twice = defaultdict[str, int](int), defaultdict[str, int](int)
-    for position, count in users.items():
+    for position, count in counts.items():
         kind, path, text, _ = recording.items[position]
         if kind == Kind.LINES:
             lines = int(text, 16)
@@ -76,16 +79,16 @@ def _is_library(origin: Origin) -> bool:
 class Callbacks:
     def __init__(self, marks: Marks, graph: Graph, world: World) -> None:
         self._marks, self._graph, self._world = marks, graph, world
-        self._judged: set[tuple[str, int]] = set()
+        self._judged: set[tuple[str, int, int]] = set()
 
     def find_kept(self, path: str, outline: Outline, index: int, depth: int = 0) -> str:
         """For a statement in a function: the callback that may have run it for all, if any."""
         while outline.units[index].function >= 0:
             index = outline.units[index].function
         unit = outline.units[index]
-        if (path, index) in self._judged or _is_of_tests(path):
+        if (path, index, depth) in self._judged or _is_of_tests(path):
             return ""
-        self._judged.add((path, index))
+        self._judged.add((path, index, depth))
         if not self._marks.ran_after_import(path, unit.extent):
             return ""
         name, decorators = unit.binds[0], {each.rpartition(".")[2] for each in unit.decorators}

@@ -34,7 +34,7 @@ class Callers:
         self._is_stdlib, self._is_installed = cache(places.is_stdlib), cache(places.is_installed)
 
     def is_library(self, caller: Caller) -> bool:
-        if caller.is_rig or caller.frame is None:
+        if caller.is_rig or caller.frame is None or "unittest.mock" in caller.via:
             return False
         return "logging.config" in caller.via or self._is_installed(caller.frame.f_code.co_filename)
 

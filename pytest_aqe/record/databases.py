@@ -9,6 +9,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import cache
+from sqlite3 import connect  # now, before any test patches it
 from typing import Any
 
 from pytest_aqe import fingerprints
@@ -25,33 +27,38 @@ _MAX_BYTES = 2_000_000
 _CLOCK_TICK_NS = 20_000_000
 _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
 Tables = dict[str, tuple[int, str]]
-"""The number of rows and their hash, for each table that has any."""
+"""The number of rows and their hash, for each table."""
 
 
 class _Gone(Exception):
     """The database is no more, or is too large to read after each test."""
 
 
+def _names(database: sqlite3.Connection) -> list[str]:
+    return [name for (name,) in database.execute(_TABLES)]
+
+
 def _tables(database: sqlite3.Connection) -> Tables:
-    found = {}
+    found, names = {}, _names(database)
     database.text_factory = bytes
-    for (name,) in database.execute(_TABLES).fetchall():
-        quoted = name.decode().replace('"', '""')
+    for name in names:
+        quoted = name.replace('"', '""')
         with suppress(sqlite3.OperationalError):  # a virtual table whose module we lack
-            if rows := database.execute(f'SELECT * FROM "{quoted}"').fetchall():
-                found[quoted] = len(rows), fingerprints.of_text(repr(rows))
+            rows = database.execute(f'SELECT * FROM "{quoted}"').fetchall()
+            found[name] = len(rows), fingerprints.of_text(repr(rows))
     return found
 
 
 class _InFile:
+    _clock = time.time_ns  # here, where a test that freezes the time does not look
+
     def __init__(self, path: str) -> None:
         from urllib.parse import quote
 
-        self._path, self._uri, self._clock = path, f"file:{quote(path)}?mode=ro", time.time_ns
-        self._connect = sqlite3.connect
+        self._path, self._uri = path, f"file:{quote(path)}?mode=ro"
         self._seen: object = None
 
-    def read(self, _at_any_cost: bool) -> Tables | None:
+    def read(self) -> Tables | None:
         """None if nothing has been written since the last time."""
         files = []
         for end in ("", "-wal"):
@@ -62,8 +69,9 @@ class _InFile:
             raise _Gone
         if files == self._seen:
             return None
-        is_settled = all(changed < self._clock() - _CLOCK_TICK_NS for _, changed in files)
-        with closing(self._connect(self._uri, 0, uri=True)) as own:
+        is_settled = all(changed < _InFile._clock() - _CLOCK_TICK_NS for _, changed in files)
+        # Where there is no log, reading must not leave one behind.
+        with closing(connect(self._uri + "&immutable=1" * (len(files) == 1), 0, uri=True)) as own:
             tables = _tables(own)
         self._seen = files if is_settled else None
         return tables
@@ -71,22 +79,37 @@ class _InFile:
 
 class _InMemory:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection, self._connect = connection, sqlite3.connect
+        self._connection = connection
         self._seen: object = None
 
-    def read(self, at_any_cost: bool) -> Tables | None:
-        if sys.getrefcount(self._connection) <= 2:  # nobody else has it
+    def holders(self) -> int:
+        return sys.getrefcount(self._connection)
+
+    def read(self) -> Tables | None:
+        if self.holders() <= _holders_of_a_lone_connection():
             raise _Gone
-        stamp = self._connection.total_changes, self._connection.in_transaction
-        if stamp == self._seen and not at_any_cost:
-            return None
         # A copy, since a query would call the connection's factories, converters and tracers.
-        if len(image := self._connection.serialize()) > _MAX_BYTES:
-            raise _Gone
-        with closing(self._connect(":memory:")) as copy:
-            copy.deserialize(image)
+        with closing(connect(":memory:")) as copy:
+            self._connection.backup(copy, pages=_MAX_BYTES // 4096, progress=_only_at_once)
+            if (stamp := (self._connection.total_changes, _names(copy))) == self._seen:
+                return None
             self._seen = stamp
             return _tables(copy)
+
+
+def _only_at_once(status: int, _remaining: int, _total: int) -> None:
+    if status == sqlite3.SQLITE_OK:  # with more to copy
+        raise _Gone
+    if status != sqlite3.SQLITE_DONE:
+        raise sqlite3.OperationalError("a transaction is open")
+
+
+@cache
+def _holders_of_a_lone_connection() -> int:
+    lone = _InMemory(connect(":memory:"))
+    count = lone.holders()
+    lone._connection.close()
+    return count
 
 
 class DatabaseWatch:
@@ -136,12 +159,11 @@ class DatabaseWatch:
             trace.inputs.add(_READER)
         for database, before in list(self._watched.items()):
             try:
-                # A fixture may roll back to a savepoint, which leaves no other sign.
-                now = database.read(not (trace.is_test or self._is_import(trace)))
+                now = database.read()
             except _Gone:
                 del self._watched[database]
             except sqlite3.Error:
-                continue  # it is empty, closed, locked or another thread's
+                continue  # it is closed, in a transaction or another thread's
             else:
                 if now is not None and now != before:
                     self._watched[database] = now
@@ -152,5 +174,5 @@ class DatabaseWatch:
 def _changes(before: Tables, now: Tables, with_content: bool) -> Iterator[Change]:
     """A fixture's rows often hold the time, and an edit to it reaches its users anyway."""
     for name in {name for name, _ in before.items() ^ now.items()}:
-        old, new = (str(each.get(name, (0,))[: 1 + with_content]) for each in (before, now))
+        old, new = (str(each.get(name, ())[: 1 + with_content]) for each in (before, now))
         yield Change(name, old, new, False, "")

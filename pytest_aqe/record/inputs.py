@@ -1,6 +1,7 @@
 """Sees the files, folders and environment variables that code reads and writes."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from functools import partial, update_wrapper
 from threading import get_ident
@@ -30,6 +31,7 @@ _PROXIES = [
     for form in (str.lower, str.upper)
 ]
 _TEXTS, _PATHS = (str, bytes), (str, bytes, os.PathLike)  # a union would be built on each call
+_OF_TESTS = re.compile(r"(?<![a-z])test", re.IGNORECASE)
 _SOURCE_READERS = ("getsource", "getsourcelines", "findsource", "getcomments")
 
 
@@ -210,7 +212,7 @@ class InputWatch:
         # Making a folder, or touching a file, does not decide what is in it.
         elif kind == Kind.FOLDER or name not in trace.written:
             trace.inputs.add((kind, name))
-            if is_opened and trace.is_test and self._may_be_kept(name, caller):
+            if is_opened and self._may_be_kept(name, caller):
                 trace.inputs.add((Kind.KEPT, name))
             if kind != Kind.FILE and (kind, name) not in self.first_seen:
                 look = fingerprints.of_folder if kind == Kind.FOLDER else fingerprints.of_existence
@@ -218,7 +220,7 @@ class InputWatch:
 
     def _may_be_kept(self, name: str, caller: Caller) -> bool:
         """A test's own data, such as a snapshot, is for that test. Source is read to be quoted."""
-        if "test" in name.lower() or name.endswith(".py"):
+        if _OF_TESTS.search(name) or name.endswith(".py"):
             return False
         return "gettext" in caller.via or self._callers.is_library(caller)
 

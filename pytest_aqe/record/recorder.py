@@ -144,7 +144,8 @@ class Recorder:
         if self._is_swept and trace.is_test:
             return  # what changes now is the work of the session's end
         self.state.check_process(trace.changes)
-        self._databases.check(trace)
+        if trace is not self.session:
+            self._databases.check(trace)
         if (more := (*more, *trace.changes.mentions)) or lines:
             mentions = self._codes.mentions(lines, *more)
             generation = self.state.watched.generation

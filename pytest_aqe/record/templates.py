@@ -6,16 +6,24 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
+from pytest_aqe.evidence import Kind
 from pytest_aqe.record.patches import Patches, as_import_machinery
 from pytest_aqe.record.trace import Trace
 
 if TYPE_CHECKING:
     from pytest_aqe.record.recorder import Recorder
 
-# By module: each class that keeps what it has loaded, and its method that is asked for that.
-_LOADERS = {
-    "jinja2.environment": [("Environment", "_load_template"), ("Template", "_get_default_module")],
-    "django.template.loaders.cached": [("Loader", "get_template")],
+Key = Callable[..., Hashable]
+# By module: each class that keeps what it has loaded, its method that is asked for that, and what
+# the engine tells one request from another by.
+_LOADERS: dict[str, list[tuple[str, str, Key]]] = {
+    "jinja2.environment": [
+        ("Environment", "_load_template", lambda _, name, *more, **named: name),
+        ("Template", "_get_default_module", lambda *args, **named: None),
+    ],
+    "django.template.loaders.cached": [
+        ("Loader", "get_template", lambda loader, *args, **named: loader.cache_key(*args, **named))
+    ],
 }
 
 
@@ -28,12 +36,14 @@ class TemplateWatch:
             self.on_import(name)
 
     def on_import(self, name: str) -> None:
-        for owner, method in _LOADERS.get(name, ()):
+        for owner, method, key in _LOADERS.get(name, ()):
             kind = getattr(sys.modules.get(name), owner, None)
             if load := getattr(kind, method, None):
-                self._patches.set(kind, method, self._remembering(load))
+                self._patches.set(kind, method, self._remembering(load, key))
+                # A plugin may have imported it before recording began.
+                self._recorder.imports.package_users.setdefault(name.partition(".")[0], set())
 
-    def _remembering(self, load: Callable[..., Any]) -> Callable[..., Any]:
+    def _remembering(self, load: Callable[..., Any], key_of: Key) -> Callable[..., Any]:
         recorder = self._recorder
         loads: WeakKeyDictionary[object, dict[object, Trace]] = WeakKeyDictionary()
 
@@ -41,12 +51,12 @@ class TemplateWatch:
         @as_import_machinery
         def wrapper(loader: Any, *args: Any, **named: Any) -> Any:
             __tracebackhide__ = True
-            if not isinstance(loader, Hashable):
+            try:
+                known, key = loads.setdefault(loader, {}), key_of(loader, *args, **named)
+                hash(key)
+            except Exception:  # the engine's own error is the one to show
                 return load(loader, *args, **named)
-            names = (each for each in (*args, *named.values()) if isinstance(each, str))
-            # Django passes over the templates in `skip`, and so finds another of the same name.
-            key = *names, len(named.get("skip") or ())
-            user, known = recorder.current(), loads.setdefault(loader, {})
+            user = recorder.current()
             if key in known:
                 _credit(known[key], user)
                 return load(loader, *args, **named)
@@ -55,6 +65,7 @@ class TemplateWatch:
                 return load(loader, *args, **named)
             finally:
                 recorder.leave(first)
+                first.inputs = {each for each in first.inputs if each[0] != Kind.KEPT}
                 known[key] = first
                 _credit(first, user)
                 user.writes |= first.writes
