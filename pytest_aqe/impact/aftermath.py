@@ -33,6 +33,7 @@ class _Left(NamedTuple):
     value: str
     at: str
     effect: str
+    writer: str
 
 
 class Aftermath:
@@ -55,6 +56,7 @@ class Aftermath:
         self.outdated: set[str] = set()
         """Those whose older evidence goes with other values in the shared state than today's."""
         self._gone = set(gone)
+        self._first_filled: dict[Place, Position] = {}
 
     def find(self, skipped_files: bool) -> None:
         plan = self._plan
@@ -108,11 +110,14 @@ class Aftermath:
     def _compare(self, recording: Recording) -> None:
         """Replay the process's writes beside the stored ones."""
         actual: dict[Place, str] = {}
+        self._first_filled = {}
         imports = {
             IMPORT + path: Sharer("", each.writes) for path, each in recording.modules.items()
         }
         for name, (at, writes) in (imports | recording.sharers).items():
-            actual.update(facts_of(writes))
+            actual.update(facts := facts_of(writes))
+            for place in facts.keys() - self._first_filled.keys():
+                self._first_filled[place] = self._layout.position(at)
             former = self._before[name].writes if name in self._before else {}
             if not (writes or former) or (
                 name in self._sharing.sharers and not self._may_differ(name, at)
@@ -141,7 +146,7 @@ class Aftermath:
         position = self._layout.position(at)
         return {
             other: value
-            for where, value, other, _ in self._stored[cell, place]
+            for where, value, other, *_ in self._stored[cell, place]
             if other and where < position
             if other not in self._ranks and self._plan.is_wanted(other)
         }
@@ -180,13 +185,28 @@ class Aftermath:
                 value == UNKNOWN or value != self._expected(cell, place, at, old)
                 for place, value in new.items()
             )
-        if set(undone) - {RESET} and self._others_must_fill(at, cell, former[cell]):
+        # What an earlier test has filled has been judged with that test.
+        position = self._layout.position(at)
+        unfilled = {
+            p for p in undone if self._first_filled.get((cell, p), position) >= position
+        } - {RESET}
+        if unfilled and self._others_must_fill(at, cell, former[cell]):
             return True
-        # What an unchanged test fills first is what all after it find, unless one empties it.
         return any(
-            self._values(cell, RESET)
-            or self._plan.fresh.keys().isdisjoint(self._first_fillers(at, cell, place))
+            self._values(cell, RESET) or not self._is_filled_as_before(at, cell, place)
             for place in (self._new_values(cell, now[cell]) if cell in now else ())
+        )
+
+    def _is_filled_as_before(self, at: str, cell: str, place: str) -> bool:
+        """What an unchanged test or import fills first is what all after it find."""
+        if not self._plan.fresh.keys().isdisjoint(self._first_fillers(at, cell, place)):
+            return True
+        imports = (each.writer for each in self._stored[cell, place] if not each.at)
+        return bool(at) and any(
+            # One that a test makes may come later.
+            self._plan.collecting.can_load(each.removeprefix(IMPORT))
+            for each in imports
+            if not self._may_differ(each, "")
         )
 
     def _others_must_fill(self, at: str, cell: str, write: Write) -> bool:
@@ -205,11 +225,11 @@ class Aftermath:
     @cached_property
     def _stored(self) -> dict[Place, list[_Left]]:
         stored = defaultdict(list)
-        for at, writes in self._before.values():
+        for name, (at, writes) in self._before.items():
             position = self._layout.position(at)
             for cell, write in writes.items():
                 for place, value in write.facts.items():
-                    stored[cell, place].append(_Left(position, value, at, write.effect))
+                    stored[cell, place].append(_Left(position, value, at, write.effect, name))
         return stored
 
     def _values(self, cell: str, place: str) -> set[str]:

@@ -1,5 +1,7 @@
 """Stores a run, and follows it up until no test of the suite is left in doubt."""
 
+from collections.abc import Collection
+
 import pytest
 
 from pytest_aqe.evidence import FAILING, path_of
@@ -19,6 +21,7 @@ from pytest_aqe.store import database
 # Each round can show more tests to be owed. After these, everything is run.
 _ROUNDS = 3
 _REPEATS = 2
+_MANY, _MOST = 100, 0.75
 
 
 class Settling:
@@ -83,7 +86,7 @@ class Settling:
             owed = {nodeid: list[str]() for nodeid in self._pending if self._is_asked_for(nodeid)}
             if is_late := bool(owed) and deadline is not None and self._clock() >= deadline:
                 account.stopped, owed = account.stopped or BUDGET, {}
-            if not (tests := owed | tests):
+            if not (tests := owed | tests) or (deadline is None and self._is_most(plan, owed)):
                 break
             self._run_only(plan, tests)
             tests = {}
@@ -100,6 +103,12 @@ class Settling:
             self._repeat(plan)
         account.confirmed = held.keys() - results.held.keys()
         account.extra_seconds = self._follow_up.extra_seconds
+
+    def _is_most(self, plan: Plan, owed: Collection[str]) -> bool:
+        """Then the whole suite costs little more, and leaves no doubt for another round."""
+        suite = self._account.suite
+        is_whole_run_next = self._account.is_partial and not plan.request.share
+        return is_whole_run_next and len(owed) >= max(_MANY, _MOST * len(suite))
 
     def _is_asked_for(self, nodeid: str) -> bool:
         """A shard also answers for what it does to the tests of other shards."""

@@ -294,3 +294,23 @@ def test_a_polluter_that_is_moved_ahead_changes_no_verdict(project, add, check, 
     project.edit("app.py", "return 1", "return 11")
     project.edit("app.py", "return True", f"return {check}")
     assert project.aqe().code == code
+
+
+def test_when_most_tests_turn_out_to_be_owed_all_run_once(project):
+    project.write(
+        {
+            "app.py": "MODE = {'n': 1}",
+            "test_a.py": "import app\ndef test_sets(): app.MODE['n'] = 2",
+            "test_b.py": """
+                import app, pytest
+                @pytest.mark.parametrize("n", range(120))
+                def test_reads(n): assert n or app.MODE["n"] == 2
+                def test_other(): pass
+            """,
+        }
+    )
+    assert project.aqe().code == 0
+    project.edit("test_a.py", "= 2", "= 3")
+    run = project.aqe()
+    assert (run.code, run.failed) == (1, {"test_b.py::test_reads[0]"})
+    assert "test_other" in run.names
