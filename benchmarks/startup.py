@@ -13,14 +13,17 @@ PROBE = """
 import sys, time, pytest
 from _pytest.config import _iter_rewritable_modules, get_config
 
-config = get_config()
-config.parse(["-p", "no:aqe"])
-from importlib.metadata import distribution
-
 for name in [each for each in sys.modules if each.startswith("pytest_aqe")]:
     del sys.modules[name]
 began = time.perf_counter()
 import pytest_aqe.early
+early = time.perf_counter() - began
+
+config = get_config()
+config.parse(["-p", "no:aqe"])
+from importlib.metadata import distribution
+
+began = time.perf_counter() - early
 found = distribution("pytest-aqe")
 list(_iter_rewritable_modules(str(file) for file in found.files))
 (entry,) = found.entry_points.select(group="pytest11")

@@ -96,12 +96,16 @@ class Callbacks:
             return name
         if decorators & _EACH_TIME or "request" in unit.scope:
             return ""
-        users = list(self._users(outline, index))
-        callers = [each for each, is_call in users if is_call]
+        callers: list[Reader] = []
+        holders: list[Reader] = []
+        for user, is_call in self._users(outline, index):
+            (callers if is_call else holders).append(user)
+            if len(callers) > _MANY_CALLERS:  # going on could decode each file of the project
+                return ""
         if not (callers or self._is_repeated(path, outline, unit)):
-            if self._is_called_by_library(path, outline, index, [each for each, _ in users]):
+            if self._is_called_by_library(path, outline, index, holders):
                 return name
-        for other, theirs, place in callers if len(callers) <= _MANY_CALLERS else ():
+        for other, theirs, place in callers:
             caller = theirs.units[place]
             if caller.function < 0:
                 if self._is_put_off(other, theirs, caller, path, unit):

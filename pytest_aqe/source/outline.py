@@ -201,8 +201,10 @@ class Outline:
 
     def using(self, token: str) -> list[int]:
         # Most outlines lack it, which shows with no decoding.
-        if "tokens" not in vars(self) and token.isascii() and token not in self.summary:
-            return []
+        if "tokens" not in vars(self) and token.isascii():
+            listed = self.summary.rpartition('"tokens":"')[2].partition('"')[0]
+            if f" {token} " not in f" {listed} ":
+                return []
         return self._users[token] if token in self.tokens else []
 
     def owner(self, index: int) -> int:
