@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pytest_aqe.impact.graph import Graph
 from pytest_aqe.impact.world import World
+from pytest_aqe.source.outline import Outline
 
 _READ_BY_CALLS = (
     "get_type_hints", ".get_type_hints", "get_annotations", ".get_annotations", ".__annotations__",
@@ -43,21 +44,20 @@ class Annotations:
         # Those that take the name itself have a global of their own for it.
         importers = (each for each, found in self._graph.importers(path) if found.name != name)
         for file in {path, *importers}:
-            outline = self._world.outline(file)
-            for index in self._words(file).get(name, ()) if outline else ():
-                assert outline
+            if (outline := self._world.outline(file)) is None:
+                continue
+            for index in self._words(file, outline).get(name, ()):
                 unit, owner = outline.units[index], outline.owner(index)
                 is_method = unit.kind == "def" and owner >= 0 and unit.binds[0] != "__init__"
                 holder = unit if is_method or owner < 0 else outline.units[owner]
                 if holder.binds and (file, holder.binds[0]) != (path, name):
                     yield file, holder.binds[0], is_method
 
-    def _words(self, path: str) -> dict[str, list[int]]:
+    def _words(self, path: str, outline: Outline) -> dict[str, list[int]]:
         if path not in self._by_word:
             found = self._by_word[path] = defaultdict(list)
             source = Path(self._world.path(path)).read_bytes().splitlines()
-            outline = self._world.outline(path)
-            for index, unit in enumerate(outline.units if outline else ()):
+            for index, unit in enumerate(outline.units):
                 if unit.function < 0 and unit.kind in ("def", "assign"):
                     text = b" ".join(source[unit.first - 1 : unit.last]).decode(errors="replace")
                     if unit.kind == "def" or _QUOTED_ANNOTATION.match(text):

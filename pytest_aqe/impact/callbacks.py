@@ -154,12 +154,11 @@ class Callbacks:
         def strings(header: Unit) -> set[str]:
             return {each for each in header.tokens if each[0] == "'"}
 
+        own = strings(unit)
         for decorator in unit.decorators:
             _, dot, name = decorator.rpartition(".")
             for path, outline, index in self._graph.using(dot + name):
-                if (other := outline.units[index]).kind == "def" and strings(other) == strings(
-                    unit
-                ):
+                if (other := outline.units[index]).kind == "def" and strings(other) == own:
                     yield path, outline, other
 
     def _hands_on_repeated(self, unit: Unit) -> bool:

@@ -8,7 +8,7 @@ from operator import itemgetter
 from types import CodeType
 
 from pytest_aqe.record.state import Mentions, Names, Watched
-from pytest_aqe.record.tracer import Masks
+from pytest_aqe.record.tracer import IS_FUNCTION, Masks
 
 
 def _any_of(*names: str) -> re.Pattern[bytes]:
@@ -20,7 +20,6 @@ _STORE_GLOBAL = _any_of("STORE_GLOBAL", "DELETE_GLOBAL")
 _SETTERS = frozenset(("setattr", "delattr", "patch", "globals", "vars", "__dict__", "reload"))
 _LINE = itemgetter(2)
 _COMMON = 15
-_IS_FUNCTION = 0x1  # CO_OPTIMIZED, which module and class bodies lack
 _NONE = frozenset[str]()
 _NOTHING = Mentions(_NONE, _NONE)
 
@@ -49,12 +48,12 @@ class Codes:
             if code.co_name == "__annotate__":
                 continue
             nested = "<locals>" in code.co_qualname
-            if nested or code.co_flags & _IS_FUNCTION:
+            if nested or code.co_flags & IS_FUNCTION:
                 self.functions.append((_lines(code), code))
             else:
                 self._bodies.append(code)
             # A lambda or a comprehension is part of the statement that holds it.
-            if not nested and (code.co_name[0] == "<" or not code.co_flags & _IS_FUNCTION):
+            if not nested and (code.co_name[0] == "<" or not code.co_flags & IS_FUNCTION):
                 self.body |= _lines(code)
         self._function_lines = [lines for lines, _ in self.functions]
         self._generation = -1

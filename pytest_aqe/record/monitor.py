@@ -7,13 +7,12 @@ from typing import Any
 
 from pytest_aqe.record.audit import address
 from pytest_aqe.record.branches import arcs_of_jump
-from pytest_aqe.record.tracer import ArcTables, CannotTrace, Masks, Namer
+from pytest_aqe.record.tracer import IS_FUNCTION, ArcTables, CannotTrace, Masks, Namer
 
 monitoring: Any = getattr(sys, "monitoring")  # noqa: B009 - type checkers for 3.11 lack it
 # Ids 0, 1, 2 and 5 are reserved for debuggers, coverage, profilers and optimisers.
 # Hypothesis takes 3 when it needs one.
 _TOOL_IDS = (4, 3)
-_IS_FUNCTION = 0x1  # CO_OPTIMIZED
 
 
 class Monitor:
@@ -129,4 +128,4 @@ def _line_at(code: CodeType, offset: int) -> int:
 
 def _starts_on_its_header(code: CodeType, start: int) -> bool:
     """As a lambda or a one-line def does. From 3.13, only its first call reports that line."""
-    return bool(code.co_flags & _IS_FUNCTION) and _line_at(code, start + 2) == code.co_firstlineno
+    return bool(code.co_flags & IS_FUNCTION) and _line_at(code, start + 2) == code.co_firstlineno

@@ -13,6 +13,7 @@ Namer = Callable[[str], str | None]
 
 # Before 3.14, switching off one way out of a branch switches off the other too.
 MONITORS_BRANCHES = sys.version_info >= (3, 14)
+IS_FUNCTION = 0x1  # CO_OPTIMIZED, which module and class bodies lack
 _PROBE = "def helper(x):\n    if x:\n        return 1\n    return 2\ndef short(): return 3\n"
 PROBE_FILE = "<aqe self-check>"
 
